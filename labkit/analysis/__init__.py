@@ -1,0 +1,1 @@
+"""What results mean: patterns, the launch model, the roofline and scaling."""

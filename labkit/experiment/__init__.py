@@ -1,0 +1,1 @@
+"""Spaces, experiments, runners and results."""

@@ -1,0 +1,1 @@
+"""Instruments: time, the SM trace, hardware counters and energy."""

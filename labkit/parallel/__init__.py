@@ -1,0 +1,1 @@
+"""Splitting work over devices and MPI ranks."""

@@ -1,0 +1,1 @@
+"""Task graphs, batching and runtimes."""

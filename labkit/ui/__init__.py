@@ -1,0 +1,1 @@
+"""Figures, the panel and the report."""
