@@ -1,0 +1,97 @@
+"""Splitting wall time into kernel, transfer and host time."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from labkit.devices import Device
+
+
+@dataclass(frozen=True)
+class TimeSplit:
+    """Three parts that sum to the wall time, in milliseconds."""
+
+    kernel_ms: float
+    transfer_ms: float
+    host_ms: float
+
+
+class Clock:
+    """Kernel time is the busiest device's, by its events. Host time is whatever is left."""
+
+    def __init__(self, devices: Sequence[Device]) -> None:
+        self._devices = devices
+        self.restart()
+
+    def restart(self) -> None:
+        self._started = time.perf_counter()
+        self._kernel_ms = self._transfer_ms = 0.0
+
+    def read(self) -> TimeSplit:
+        wall_ms = (time.perf_counter() - self._started) * 1e3
+        host_ms = max(wall_ms - self._kernel_ms - self._transfer_ms, 0.0)
+        return TimeSplit(self._kernel_ms, self._transfer_ms, host_ms)
+
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        """Queue kernels inside this, on any of the devices. Leaving it waits for them all."""
+        watches = [_watch(device) for device in self._devices]
+        try:
+            yield
+        finally:
+            # Every queue is started before any is waited for, so that the devices overlap.
+            waits = [stop() for stop in watches]
+        self._kernel_ms += max(wait() for wait in waits)
+
+    @contextmanager
+    def transferring(self) -> Iterator[None]:
+        """Copy and send inside this. Over MPI it includes waiting for a slower rank."""
+        start = time.perf_counter()
+        yield
+        self._transfer_ms += (time.perf_counter() - start) * 1e3
+
+
+# Calling a watch stops it, and gives a function that waits and returns the device's busy time.
+Watch = Callable[[], Callable[[], float]]
+
+
+def _watch(device: Device) -> Watch:
+    return _watch_cuda() if device.info.backend == "cuda" else _watch_opencl(device)
+
+
+def _watch_opencl(device: Any) -> Watch:
+    outer = device.events
+    device.events = events = []
+
+    def wait() -> float:
+        device.synchronize()
+        return sum(event.profile.end - event.profile.start for event in events) * 1e-6
+
+    def stop() -> Callable[[], float]:
+        device.events = outer
+        if outer is not None:
+            outer.extend(events)
+        device.queue.flush()
+        return wait
+
+    return stop
+
+
+def _watch_cuda() -> Watch:
+    """CUDA launches carry no events of their own, so gaps between them count as kernel time."""
+    from cupy import cuda
+
+    start, end = cuda.Event(), cuda.Event()
+    start.record()
+
+    def wait() -> float:
+        end.synchronize()
+        return cuda.get_elapsed_time(start, end)
+
+    def stop() -> Callable[[], float]:
+        end.record()
+        return wait
+
+    return stop

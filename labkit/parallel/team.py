@@ -1,0 +1,100 @@
+"""Devices that work on one problem, in one process, over MPI ranks, or both."""
+
+import platform
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from labkit.devices import Array, Device, open_device
+from labkit.errors import LabError
+from labkit.parallel.clock import Clock
+from labkit.parallel.placement import place
+from labkit.parallel.ranks import Ranks, world
+
+MOST_DEVICES = 64
+
+
+def even_shares(count: int, parts: int) -> list[range]:
+    """`count` items as consecutive ranges whose lengths differ by one at most."""
+    edges = [count * part // parts for part in range(parts + 1)]
+    return [range(start, stop) for start, stop in pairwise(edges)]
+
+
+@dataclass(frozen=True)
+class Halo:
+    """Where a strip's edges and ghost cells start in its array, in flat elements."""
+
+    array: Array
+    count: int
+    first_edge: int  # goes to the previous member's `ghost_after`
+    last_edge: int  # goes to the next member's `ghost_before`
+    ghost_before: int
+    ghost_after: int
+
+
+@dataclass(frozen=True)
+class Team:
+    """A line of `size` members. This process drives those in `members`, one on each of `devices`.
+
+    `sharing` is empty, or says what hardware members share, such as "3 ranks share one GPU".
+    Times measured on such a team are no evidence of speed-up.
+    """
+
+    devices: tuple[Device, ...]
+    members: range
+    size: int
+    ranks: Ranks
+    sharing: str
+    clock: Clock
+
+    def shares(self, count: int) -> list[range]:
+        """The items, out of `count`, that fall to each of this process's devices."""
+        return even_shares(count, self.size)[self.members.start : self.members.stop]
+
+    def concatenate(self, rows: Sequence[np.ndarray]) -> np.ndarray:
+        """Join one host array for each local device with those of all other members, in order."""
+        return self.ranks.concatenate(np.concatenate(rows))
+
+    def exchange(self, halos: Sequence[Halo]) -> None:
+        """Fill each local strip's ghosts from its neighbours' edges. The two ends keep theirs."""
+        if self.size == 1:
+            return
+        with self.clock.transferring():
+            strips = list(zip(self.devices, halos, strict=True))
+            firsts = [device.download(h.array, h.first_edge, h.count) for device, h in strips]
+            lasts = [device.download(h.array, h.last_edge, h.count) for device, h in strips]
+            before, after = self.ranks.swap(firsts[0], lasts[-1])
+            arrivals = zip([before, *lasts[:-1]], [*firsts[1:], after], strict=True)
+            for (device, halo), (previous, following) in zip(strips, arrivals, strict=True):
+                if previous is not None:
+                    device.write(halo.array, previous, halo.ghost_before)
+                if following is not None:
+                    device.write(halo.array, following, halo.ghost_after)
+
+
+def open_team(
+    device: Device | str | None = None,
+    devices: int = 1,
+    *,
+    cores: int | None = None,
+    ranks: Ranks | None = None,
+) -> Team:
+    """A team of `devices` like `device` in each rank. Under mpiexec, all ranks must call this.
+
+    GPUs are dealt out in turn. A CPU is split into sub-devices of `cores` each, by default an
+    equal share; to measure scaling, fix `cores`, so that more devices bring more hardware.
+    """
+    if not isinstance(devices, int | np.integer) or not 1 <= devices <= MOST_DEVICES:
+        raise LabError(f"devices is {devices}; give a whole number from 1 to {MOST_DEVICES}.")
+    ranks = ranks or world()
+    hosts = ranks.allgather(platform.node())
+    first = hosts[: ranks.rank].count(platform.node()) * devices
+    crowd = hosts.count(platform.node()) * devices
+    model = device if isinstance(device, Device) else open_device(device)
+    own, scarce = place(model, range(first, first + devices), crowd, cores)
+    who = "ranks" if devices == 1 else "devices"
+    sharing = max(ranks.allgather(scarce and f"{crowd} {who} share {scarce}"))
+    members = range(ranks.rank * devices, (ranks.rank + 1) * devices)
+    return Team(tuple(own), members, ranks.size * devices, ranks, sharing, Clock(own))

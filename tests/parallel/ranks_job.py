@@ -1,0 +1,45 @@
+"""What test_ranks.py runs under mpiexec."""
+
+import json
+import sys
+
+import numpy as np
+
+from labkit.errors import LabError
+from labkit.parallel import Halo, open_team, world
+
+
+def exchange():
+    team = open_team("cpu", 2)
+    strips = [
+        device.upload(np.array([-1, 10 * member, 10 * member + 1, -1], np.float32))
+        for device, member in zip(team.devices, team.members, strict=True)
+    ]
+    team.exchange([Halo(strip, 1, 1, 2, 0, 3) for strip in strips])
+    rows = [device.download(s)[None] for device, s in zip(team.devices, strips, strict=True)]
+    uneven = [np.full((member, 2), member) for member in team.members]
+    report = {
+        "strips": team.concatenate(rows).tolist(),
+        "uneven": team.concatenate(uneven).tolist(),
+        "broadcast": team.ranks.allgather(team.ranks.broadcast(team.ranks.rank + 7)),
+    }
+    if team.ranks.rank == 0:
+        print(json.dumps(report))
+
+
+def one_fails():
+    if world().rank == 1:
+        raise LabError("the disk is full")
+    world().barrier()
+
+
+def all_fail():
+    raise LabError("the input is bad")
+
+
+try:
+    with world().ending_together():
+        globals()[sys.argv[1]]()
+except LabError as error:
+    print(error, file=sys.stderr)
+    sys.exit(2)

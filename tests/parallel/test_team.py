@@ -1,0 +1,81 @@
+import subprocess
+import sys
+from dataclasses import astuple
+from time import perf_counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from labkit.devices import list_devices, open_device
+from labkit.errors import LabError
+from labkit.parallel import Halo, even_shares, open_team
+
+
+@given(st.integers(0, 500), st.integers(1, 20))
+def test_even_shares_cover_everything_once(count, parts):
+    shares = even_shares(count, parts)
+    assert [item for share in shares for item in share] == list(range(count))
+    assert max(map(len, shares)) - min(map(len, shares)) <= 1
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_halos_match_the_unsplit_array(device, count):
+    team = open_team(device, count)
+    whole = np.arange(24.0, dtype=np.float32)
+    windows = [whole[share.start : share.stop + 4] for share in team.shares(20)]
+    strips = [
+        member.upload(np.pad(window[2:-2], 2, constant_values=-1))
+        for member, window in zip(team.devices, windows, strict=True)
+    ]
+    team.exchange([Halo(s, 2, 2, s.size - 4, 0, s.size - 2) for s in strips])
+    expected = np.concatenate(windows)
+    expected[:2] = expected[-2:] = -1
+    found = [member.download(strip) for member, strip in zip(team.devices, strips, strict=True)]
+    np.testing.assert_array_equal(team.concatenate(found), expected)
+    assert len(set(team.devices)) == count
+
+
+def test_a_team_says_when_it_has_too_few_cores(cpu):
+    cores = cpu.info.limits.multiprocessors
+    if cores >= 64:
+        pytest.skip("no team outnumbers these cores")
+    fitting = open_team(cpu, cores, cores=1)
+    assert fitting.sharing == ""
+    assert [device.info.limits.multiprocessors for device in fitting.devices] == [1] * cores
+    assert open_team(cpu, cores + 1).sharing == f"{cores + 1} devices share {cores} CPU cores"
+
+
+@pytest.mark.gpu
+def test_a_team_says_when_it_shares_one_gpu():
+    if sum(info.backend == "cuda" for info in list_devices()) > 1:
+        pytest.skip("there are several GPUs")
+    assert open_team(open_device("cuda"), 2).sharing == "2 devices share one GPU"
+
+
+def test_the_clock_splits_the_wall_time(device):
+    team = open_team(device)
+    array, copy = device.zeros(1 << 20, np.float32), device.zeros(1 << 20, np.float32)
+    device.synchronize()
+    start = perf_counter()
+    team.clock.restart()
+    with team.clock.computing():
+        device.copy(copy, array)
+    assert team.clock.read().transfer_ms == 0
+    with team.clock.transferring():
+        device.download(copy)
+    parts = astuple(team.clock.read())
+    assert min(parts) > 0
+    assert sum(parts) <= (perf_counter() - start) * 1e3
+
+
+@pytest.mark.parametrize("count", [0, -1, 1000, 1.5])
+def test_a_bad_device_count_is_refused(cpu, count):
+    with pytest.raises(LabError, match="whole number from 1 to 64"):
+        open_team(cpu, count)
+
+
+def test_one_process_never_loads_mpi():
+    code = "import sys, labkit.parallel as p; print(p.world().size, 'mpi4py' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "1 False\n"
