@@ -1,0 +1,138 @@
+"""The tuned sincos kernel beside CuPy, and our sweep beside Kernel Tuner's."""
+
+import contextlib
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from labkit.bench.outcome import Benchmark, Outcome
+from labkit.devices import Array, Device, find_device, open_device
+from labkit.errors import require
+from labkit.experiment import LiveRunner, Logbook, Settings
+from labkit.experiment.checks import mismatch_on_device
+from labkit.experiment.sweep import Sweep
+from labkit.folders import KERNELS
+from labkit.meters.timing import REPEATS, Timer
+from labkit.workloads.sincos.experiment import Sincos, mismatch, problem
+from labkit.workloads.sincos.solver import BEST_ITEMS, BEST_THREADS, tuned_launch
+
+SIZE = 320
+_ROUNDS = 5
+_OUR_TRIALS, _THEIR_TRIALS = 2000, 40
+
+Contender = tuple[Callable[[], object], Callable[[], str | None]]
+
+
+def _race(
+    device: Device, out: Array, contenders: list[Contender]
+) -> tuple[list[float], str | None]:
+    """Median µs of each, taking turns so that drift falls on all alike; and any failed check."""
+    timer, wrong = Timer(device), None
+    for run, check in contenders:
+        device.fill(out, 0xFF)
+        run()
+        wrong = wrong or check()
+    rounds = [
+        [timer.by_events(run, repeats=21).median_ms * 1e3 for run, _ in contenders]
+        for _ in range(_ROUNDS)
+    ]
+    return np.median(rounds, axis=0).tolist(), wrong
+
+
+def _kernel_race(wanted: str | None, plain_add: bool) -> Outcome:
+    device = open_device(find_device(wanted, ["cuda"]))
+    cupy = require("cupy", "cuda")
+    x, y, xy, expected = problem(device, SIZE, "float32")
+    grid = (xy.size // (BEST_ITEMS * BEST_THREADS),)
+    ours = tuned_launch(device, (x, y, xy), BEST_ITEMS, grid, (BEST_THREADS,))
+    contenders: list[Contender] = [(ours, lambda: mismatch(device, xy, expected))]
+    if plain_add:
+        total = device.upload(device.download(x) + device.download(y))
+        add = device.build("add.cl")["add"]
+        runs = [add.bind(xy.size // 4 // threads, threads, x, y, xy) for threads in (128, 256, 512)]
+        runs_and_cupy = [*runs, lambda: cupy.add(x.handle, y.handle, out=xy.handle)]
+        contenders += [
+            (run, lambda: mismatch_on_device(device, xy, total)) for run in runs_and_cupy
+        ]
+    else:
+        fused = cupy.fuse()(lambda a, b, out: cupy.copyto(out, cupy.sin(a) + cupy.cos(b)))
+        written = cupy.ElementwiseKernel("T x, T y", "T xy", "xy = sin(x) + cos(y)")
+        contenders += [
+            (lambda peer=peer: peer(x.handle, y.handle, xy.handle), contenders[0][1])  # type: ignore[misc]
+            for peer in (fused, written)
+        ]
+    (ours_us, *theirs_us), wrong = _race(device, xy, contenders)
+    return Outcome(
+        xy.size / ours_us / 1e3,
+        xy.size / min(theirs_us) / 1e3,
+        "G elements/s",
+        "the fastest plain add" if plain_add else "CuPy's fused kernel",
+        device.info.name,
+        wrong,
+        {"ours_us": ours_us, "baseline_us": min(theirs_us), "all_baselines_us": theirs_us},
+    )
+
+
+def _sweep(wanted: str | None) -> Outcome:
+    """Ours counts everything from a standing start: the worker, inputs, compiling and the file."""
+    info = find_device(wanted, ["cuda"])
+    tuner = require("kernel_tuner", "peers")
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.perf_counter()
+        with (
+            contextlib.closing(LiveRunner(Sincos(), info, Settings(REPEATS))) as runner,
+            Logbook(runner, Path(folder) / "sweep.jsonl") as logbook,
+        ):
+            configurations = runner.configurations({"size": SIZE, "loops": 0})
+            finished = [time.perf_counter() for _ in Sweep(logbook, configurations, _OUR_TRIALS)]
+        frame = logbook.results.frame
+        blocks = frame[["bx", "by", "bz"]].drop_duplicates().sample(_THEIR_TRIALS, random_state=0)
+        theirs = _kernel_tuner_rate(tuner, int(info.id.partition(":")[2]), blocks.to_numpy())
+    complete = frame.reindex(columns=["sm_efficiency"])["sm_efficiency"].notna()  # so also ok
+    return Outcome(
+        len(frame) / (finished[-1] - start),
+        theirs,
+        "configurations/s",
+        "Kernel Tuner, time only",
+        info.name,
+        None if complete.all() else f"{(~complete).sum()} trials were not checked and traced",
+        {"start_up_s": finished[0] - start, "steady": (len(frame) - 1) / np.ptp(finished)},
+    )
+
+
+def _kernel_tuner_rate(tuner: Any, index: int, blocks: Any) -> float:
+    x, y = np.random.default_rng(0).uniform(-100, 100, (2, SIZE**3)).astype(np.float32)
+    source = (KERNELS / "peer_sincos.cu").read_text(encoding="utf-8")
+    shapes = {tuple(block) for block in blocks.tolist()}
+    sides = {f"block_size_{a}": sorted({s[i] for s in shapes}) for i, a in enumerate("xyz")}
+    with contextlib.redirect_stdout(sys.stderr):
+        trials, _ = tuner.tune_kernel(
+            "sincos_no_loop",
+            source,
+            SIZE**3,
+            [x, y, np.empty_like(x), np.int64(SIZE**3)],
+            sides,
+            grid_div_x=list(sides),
+            grid_div_y=[],
+            grid_div_z=[],
+            restrictions=lambda p: tuple(p[name] for name in sides) in shapes,
+            iterations=REPEATS,
+            lang="cupy",
+            device=index,
+            quiet=True,
+        )
+    # By its own clock, which leaves out its set-up, and by the median, which leaves out its first.
+    parts = "compile_time", "benchmark_time", "framework_time"
+    return 1e3 / float(np.median([sum(trial[part] for part in parts) for trial in trials]))
+
+
+BENCHMARKS: dict[str, Benchmark] = {
+    "sincos": lambda device: _kernel_race(device, plain_add=False),
+    "sincos-roof": lambda device: _kernel_race(device, plain_add=True),
+    "sweep": _sweep,
+}

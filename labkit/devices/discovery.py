@@ -1,0 +1,84 @@
+"""Listing, choosing and opening devices."""
+
+import dataclasses
+from collections.abc import Sequence
+from functools import cache
+from importlib.util import find_spec
+
+from labkit.devices.cuda_driver import cuda_version, driver_problem, nvidia_gpus
+from labkit.devices.device import Device
+from labkit.devices.info import DeviceInfo
+from labkit.devices.opencl_driver import opencl_devices
+from labkit.errors import LabError, install_command
+
+BACKENDS = ("cuda", "opencl")
+
+
+@cache
+def list_devices() -> tuple[DeviceInfo, ...]:
+    """Every device, best first: CUDA, then OpenCL GPUs, then CPUs."""
+    gpus = nvidia_gpus()
+    if gpus and not (find_spec("cupy") and find_spec("numba_cuda")):
+        extra = "cuda" if cuda_version() >= (13, 0) else "cuda12"
+        problem = f"CuPy or numba-cuda is not installed. Run {install_command(extra)}."
+        gpus = [dataclasses.replace(gpu, problem=problem) for gpu in gpus]
+    return (*gpus, *(info for info, _ in opencl_devices()))
+
+
+def missing_backends() -> dict[str, str]:
+    """For each back end with no device, why, and how to mend that."""
+    present = {info.backend for info in list_devices()}
+    reasons = {
+        "cuda": driver_problem() or "the NVIDIA driver reports no GPU.",
+        "opencl": "no OpenCL driver was found. Install your GPU's driver, or PoCL for the CPU "
+        "(conda install -c conda-forge pocl, or your system's pocl package).",
+    }
+    return {backend: reason for backend, reason in reasons.items() if backend not in present}
+
+
+def find_device(wanted: str | None = None, backends: Sequence[str] = BACKENDS) -> DeviceInfo:
+    """The best device that matches an id (cuda:0), a back end, gpu, cpu, or part of a name."""
+    word = (wanted or "").strip().lower()
+    devices = list_devices()
+    exact = [info for info in devices if word in (info.id, info.backend, info.kind)]
+    keyword = word in ("gpu", "cpu", *BACKENDS)
+    named = exact if exact or keyword else [i for i in devices if word in i.name.lower()]
+    able = [info for info in named if info.backend in backends]
+    for info in able:
+        if not info.problem:
+            return info
+    if able:
+        raise LabError(f"{able[0].id} ({able[0].name}) cannot be used: {able[0].problem}")
+    if named and word:
+        raise LabError(f"this runs on {' or '.join(backends)}, and {named[0].id} is not that.")
+    asked = [b for b in BACKENDS if word.startswith(b) or (word in ("", "gpu") and b in backends)]
+    reasons = [f"{b}: {why}" for b, why in missing_backends().items() if b in asked]
+    present = ", ".join(f"{info.id} ({info.name})" for info in devices) or "none"
+    lack = f"no device matches {wanted!r}." if word else "no device can run this."
+    raise LabError(" ".join([lack, *reasons, f"Devices here: {present}."]))
+
+
+def twin(info: DeviceInfo, backend: str) -> DeviceInfo | None:
+    """The same hardware through another back end, if it can be reached that way."""
+    if info.backend == backend:
+        return info
+    for other in list_devices():
+        if info.pci and (other.pci, other.backend) == (info.pci, backend) and not other.problem:
+            return other
+    return None
+
+
+def open_device(wanted: str | DeviceInfo | None = None) -> Device:
+    """A device, opened once in each process."""
+    return _open(wanted if isinstance(wanted, DeviceInfo) else find_device(wanted))
+
+
+@cache
+def _open(info: DeviceInfo) -> Device:
+    if info.backend == "cuda":
+        from labkit.devices.cuda import CudaDevice
+
+        return CudaDevice(info)
+    from labkit.devices.opencl import OpenCLDevice
+
+    return OpenCLDevice(info, next(h for found, h in opencl_devices() if found.id == info.id))

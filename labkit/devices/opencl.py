@@ -1,0 +1,183 @@
+"""The OpenCL back end, through PyOpenCL."""
+
+import math
+import uuid
+import warnings
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from labkit.devices.device import Argument, Array, Device, Kernel, Program, Resources
+from labkit.devices.info import DeviceInfo, Dim3
+from labkit.devices.ptx import parse_report
+from labkit.errors import CompileError, LaunchError, unknown
+
+_REFUSALS = {
+    cl.status_code.INVALID_WORK_GROUP_SIZE,
+    cl.status_code.INVALID_WORK_ITEM_SIZE,
+    cl.status_code.INVALID_GLOBAL_WORK_SIZE,
+    cl.status_code.OUT_OF_RESOURCES,
+    cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
+}
+
+
+class OpenCLDevice(Device):
+    def __init__(self, info: DeviceInfo, handle: Any) -> None:
+        super().__init__(info)
+        self.handle = handle
+        self.context = cl.Context([handle])
+        self.queue = cl.CommandQueue(
+            self.context, properties=cl.command_queue_properties.PROFILING_ENABLE
+        )
+        self.events: list[Any] | None = None  # collects launches' events while it is a list
+
+    def synchronize(self) -> None:
+        self.queue.finish()
+
+    def time_ms(
+        self,
+        run: Callable[[], object],
+        repeats: int = 1,
+        before: Callable[[], object] | None = None,
+    ) -> list[float]:
+        spans = []
+        for _ in range(repeats):
+            if before:
+                before()
+            self.events = events = []
+            try:
+                run()
+            finally:
+                self.events = None
+            spans.append((events[0], events[-1]))
+        self.synchronize()
+        return [(last.profile.end - first.profile.start) * 1e-6 for first, last in spans]
+
+    def _build(self, source: str, defines: dict[str, str], portable: bool) -> Program:
+        header = "".join(f"#define {name} {value}\n" for name, value in defines.items())
+        if portable and self.info.nvidia:
+            header += "#define NVIDIA 1\n"
+        return OpenCLProgram(self, f"{header}#line 1\n{source}")
+
+    def _allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        # OpenCL has no empty buffers.
+        nbytes = max(math.prod(shape) * dtype.itemsize, 1)
+        try:
+            return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, nbytes)
+        except cl.MemoryError as error:
+            raise LaunchError(f"{self.info.name} is out of memory. Use a smaller size.") from error
+
+    def _write(self, array: Array, host: NDArray[Any], offset: int) -> None:
+        cl.enqueue_copy(self.queue, array.handle, host, dst_offset=offset)
+
+    def _read(self, array: Array, host: NDArray[Any], offset: int) -> None:
+        cl.enqueue_copy(self.queue, host, array.handle, src_offset=offset)
+
+    def _copy(self, target: Array, source: Array, nbytes: int, to: int, at: int) -> None:
+        self.note(
+            cl.enqueue_copy(
+                self.queue,
+                target.handle,
+                source.handle,
+                byte_count=nbytes,
+                dst_offset=to,
+                src_offset=at,
+            )
+        )
+
+    def _fill(self, array: Array, byte: int) -> None:
+        pattern = np.full(math.gcd(array.nbytes, 16), byte, np.uint8)
+        self.note(cl.enqueue_fill_buffer(self.queue, array.handle, pattern, 0, array.nbytes))
+
+    def note(self, event: Any) -> None:
+        if self.events is not None:
+            self.events.append(event)
+
+
+class OpenCLProgram(Program):
+    """Built from source, or from bytes, which on NVIDIA are PTX."""
+
+    def __init__(self, device: OpenCLDevice, code: str | bytes, options: str = "-w") -> None:
+        super().__init__()
+        self.device, self._code = device, code
+        arguments = (code,) if isinstance(code, str) else ([device.handle], [code])
+        with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+            try:
+                self.handle = cl.Program(device.context, *arguments).build(options)
+            except cl.RuntimeError as error:
+                raise CompileError(str(error)) from error
+
+    def _kernel(self, name: str) -> Kernel:
+        names = self.handle.kernel_names.split(";")
+        if name not in names:
+            raise unknown("kernel", name, names)
+        return OpenCLKernel(self, name)
+
+    @cached_property
+    def resources(self) -> dict[str, Resources]:
+        if not self.device.info.nvidia or not isinstance(self._code, str):
+            return {}
+        # NVIDIA's driver reports nothing for a source that it has cached.
+        fresh = f"{self._code}\n__constant int build_{uuid.uuid4().hex} = 0;\n"
+        verbose = OpenCLProgram(self.device, fresh, "-cl-nv-verbose").handle
+        return parse_report(verbose.get_build_info(self.device.handle, cl.program_build_info.LOG))
+
+
+class OpenCLKernel(Kernel):
+    device: OpenCLDevice
+
+    def __init__(self, program: OpenCLProgram, name: str) -> None:
+        self.device, self.name, self._program = program.device, name, program
+        self._handle = cl.Kernel(program.handle, name)
+        self._bound: object = None  # stands for the arguments that the handle holds now
+
+    def _bind(
+        self,
+        grid: Dim3,
+        block: Dim3,
+        arguments: tuple[Argument, ...],
+        shared_bytes: int,
+        extra: Array | None,
+    ) -> Callable[[], object]:
+        values = [a.handle if isinstance(a, Array) else a for a in arguments]
+        if shared_bytes:
+            values.append(cl.LocalMemory(shared_bytes))
+        if extra is not None:
+            values.append(extra.handle)
+        if len(values) != self._handle.num_args:
+            raise LaunchError(
+                f"{self.name} takes {self._handle.num_args} arguments, and got {len(values)}."
+            )
+        items = tuple(blocks * threads for blocks, threads in zip(grid, block, strict=True))
+        token, device = object(), self.device
+
+        def enqueue() -> None:
+            if self._bound is not token:
+                self._handle.set_args(*values)
+                self._bound = token
+            try:
+                device.note(cl.enqueue_nd_range_kernel(device.queue, self._handle, items, block))
+            except cl.Error as error:
+                if error.code not in _REFUSALS:
+                    raise
+                raise LaunchError(
+                    f"{device.info.name} refused grid {grid} with block {block}: {error}"
+                ) from error
+
+        return enqueue
+
+    def resources(self) -> Resources | None:
+        return self._program.resources.get(self.name)
+
+    def rewritten(self, rewrite: Callable[[str], str]) -> Kernel:
+        program = self._program
+
+        def build() -> Program:
+            ptx = program.handle.binaries[0].decode().rstrip("\0")
+            return OpenCLProgram(self.device, rewrite(ptx).encode() + b"\0")
+
+        return self.device.built((program, rewrite), build)[self.name]

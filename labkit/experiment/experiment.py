@@ -1,0 +1,124 @@
+"""What a workload gives the lab: a space, and the steps of one trial."""
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labkit.devices import Device, DeviceInfo, twin
+from labkit.experiment.metrics import Metric
+from labkit.experiment.parameter import Config, Parameter
+from labkit.experiment.space import Space
+from labkit.meters.timeline import Timeline
+
+T = TypeVar("T")
+Step = Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Work:
+    """What one run does, by the experiment's stated convention."""
+
+    flops: float | None = None
+    bytes: float | None = None
+    units: float | None = None  # elements, pairs, cells: `Experiment.unit` names them
+    roof: str = "single"  # or double
+
+
+@dataclass(frozen=True)
+class Case:
+    """One configuration, ready to run.
+
+    A trial calls reset, poison, run and check. Then it times run, and then runs it under the
+    meters, with a reset before every run.
+    """
+
+    run: Step
+    check: Callable[[], str | None] | None  # says what is wrong; without it, results are unchecked
+    work: Work | Callable[[], Work] = Work()  # a function is called after the timed runs
+    reset: Step | None = None  # restores what a run changes
+    poison: Step | None = None  # spoils the outputs, so that stale ones cannot pass
+    wall_clock: bool = False  # for whole solves, and for work on the host
+    main_kernel: str | None = None  # whose resources to report; by default the largest launch's
+    metered: Step | None = None  # a shorter run for the meters, where `run` is long
+    measurements: Callable[[], Mapping[str, float]] | None = None  # the experiment's own metrics
+    timeline: Callable[[], Timeline] | None = None  # in place of the timeline of blocks
+    note: str = ""  # shown with the trial
+
+
+class Workbench:
+    """What lives in the worker between trials."""
+
+    device: Device  # through the back end that the current configuration asks for
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self._kept: dict[str, tuple[object, Any]] = {}
+
+    def keep(self, name: str, key: object, make: Callable[[], T]) -> T:
+        """Make something once, and hold it until the key or the device changes."""
+        key = (self.device, key)
+        if name not in self._kept or self._kept[name][0] != key:
+            self._kept.pop(name, None)  # frees the old before making the new
+            self._kept[name] = key, make()
+        kept: T = self._kept[name][1]
+        return kept
+
+
+class Experiment(ABC):
+    """It is pickled and sent to the worker, so it holds no device or open file."""
+
+    name: str
+    title: str
+    backends: Sequence[str] = ("cuda", "opencl")
+    default_device: str | None = None  # such as cpu, for work that uses no GPU
+    unit: str = ""
+    convention: str = ""  # how flops and bytes are counted
+    metrics: Mapping[str, Metric] = {}  # beyond the built-in ones
+    axes: tuple[str, str] | None = None  # the heatmaps' first x and y
+    shown: tuple[str, str] = ("sm_efficiency", "gflops")  # the heatmaps' first metrics
+    timeout_s: float = 120
+
+    @abstractmethod
+    def space(self, device: DeviceInfo) -> Space: ...
+
+    @abstractmethod
+    def prepare(self, workbench: Workbench, config: Config) -> Case:
+        """Raise LaunchError for what the device cannot do, and CompileError for a bad build."""
+
+    @abstractmethod
+    def sources(self) -> Mapping[str, str]:
+        """By file name, the text of all that is measured."""
+
+    def kernel_hash(self) -> str:
+        """Results with different hashes are never mixed."""
+        return hashlib.sha256(json.dumps(dict(self.sources())).encode()).hexdigest()[:16]
+
+    def ranks(self, config: Config) -> int:
+        """Above one, the worker restarts under mpiexec, and every rank runs the trial."""
+        return 1
+
+    def listing(self, config: Config, backend: str) -> str:
+        """The source to show for one configuration."""
+        return "\n".join(self.sources().values())
+
+    def launch_line(self, config: Config, backend: str) -> str | None:
+        return None
+
+    def warp_accesses(self, config: Config) -> tuple[NDArray[np.int64], int] | None:
+        """The elements that the first warp's first loads touch, and the bytes in an element.
+
+        The array is indexed by load, lane and place in the vector, with -1 for an idle lane.
+        """
+        return None
+
+
+def backend_parameter(device: DeviceInfo) -> Parameter:
+    """The worker opens the same GPU through whichever back end this parameter names."""
+    reachable = tuple(backend for backend in ("cuda", "opencl") if twin(device, backend))
+    return Parameter("backend", reachable, (device.backend,), "CUDA or OpenCL", setup=True)

@@ -1,0 +1,112 @@
+"""Appending to a results file, so that nothing finished is ever lost."""
+
+import fcntl
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import BinaryIO
+
+from labkit.errors import LabError
+from labkit.experiment.header import Header
+from labkit.experiment.results import Results
+from labkit.experiment.results_file import (
+    MOST_LINE_BYTES,
+    encode,
+    encode_timeline,
+    encode_trial,
+    read_header,
+    read_results,
+    timelines_path,
+)
+from labkit.experiment.trial import Trial
+
+
+class Journal:
+    """Holds the file's lock until closed. `earlier` is what the file already had."""
+
+    def __init__(self, path: Path, header: Header) -> None:
+        if path.suffix == ".gz":
+            raise LabError(f"cannot append to {path}. Write a .jsonl file, and gzip it when done.")
+        self._path = path
+        self._file = _open(path)
+        try:
+            self.earlier = self._resume(header)
+        except BaseException:
+            self.close()
+            raise
+
+    def _resume(self, header: Header) -> Results:
+        path = self._path
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise LabError(
+                f"another run is writing {path}. Wait for it, or choose another file."
+            ) from None
+        if not os.fstat(self._file.fileno()).st_size:
+            _append(self._file, path, encode(header.to_json()))
+            return Results(header)
+        if difference := _difference(read_header(path), header):
+            raise LabError(f"{path} {difference}, so it is left as it is. Choose another file.")
+        results = read_results(path)
+        results.header = replace(results.header, origin=header.origin)
+        _end_at_a_whole_line(self._file)
+        return results
+
+    def append(self, trial: Trial) -> None:
+        _append(self._file, self._path, encode_trial(trial))
+        if trial.timeline:
+            with _open(side := timelines_path(self._path)) as file:
+                _end_at_a_whole_line(file)
+                _append(file, side, encode_timeline(trial.config, trial.timeline))
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def _open(path: Path) -> BinaryIO:
+    try:
+        return path.open("a+b", buffering=0)
+    except OSError as error:
+        raise LabError(f"cannot write {path}: {error.strerror}.") from error
+
+
+def _append(file: BinaryIO, path: Path, line: bytes) -> None:
+    size = os.fstat(file.fileno()).st_size
+    try:
+        while line:
+            line = line[file.write(line) :]
+        os.fsync(file.fileno())
+    except OSError as error:
+        if os.fstat(file.fileno()).st_size > size:
+            file.truncate(size)
+        raise LabError(
+            f"cannot write {path}: {error.strerror}. The trials before this one are safe in it; "
+            "mend that, and run again to resume."
+        ) from error
+
+
+def _end_at_a_whole_line(file: BinaryIO) -> None:
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(size - MOST_LINE_BYTES, 0))
+    if tail := file.read().rpartition(b"\n")[2]:
+        try:
+            json.loads(tail)
+        except ValueError:
+            file.truncate(size - len(tail))
+        else:
+            file.write(b"\n")
+
+
+def _difference(old: Header, new: Header) -> str | None:
+    if old.experiment != new.experiment:
+        return f"holds the experiment {old.experiment}, not {new.experiment}"
+    if old.kernel_hash != new.kernel_hash or set(old.parameters) != set(new.parameters):
+        return "comes from another version of the kernel"
+    if (old.device.name, old.device.backend) != (new.device.name, new.device.backend):
+        return f"was {old.provenance}, and this run is {new.provenance}"
+    for name, before in vars(old.settings).items():
+        if before != (now := getattr(new.settings, name)):
+            return f"was measured with {name}={before}, and this run has {name}={now}"
+    return None

@@ -1,0 +1,58 @@
+"""The runs that ship in data/: how each is made, and how to find them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from labkit.experiment.experiment import Experiment
+from labkit.experiment.header import Header
+from labkit.experiment.logbook import Logbook
+from labkit.experiment.parameter import Config, Selection
+from labkit.experiment.results import Results
+from labkit.experiment.results_file import read_header, write_results
+from labkit.experiment.runner import LiveRunner
+from labkit.experiment.sweep import Sweep
+from labkit.experiment.trial import Settings
+from labkit.folders import DATA
+
+
+@dataclass(frozen=True)
+class Recording:
+    name: str  # of the file, which begins with the workload's
+    title: str
+    experiment: Experiment
+    selections: Sequence[Selection] = ()  # each is swept whole
+    configs: Sequence[Config] = ()  # these too, valid or not, and with their timelines
+    timelines: Callable[[Results], Iterable[Config]] | None = None  # picks more, after the sweep
+    settings: Settings = field(default_factory=Settings)
+    device: str | None = None
+
+
+def record(recording: Recording, folder: Path) -> Results:
+    with closing(LiveRunner(recording.experiment, recording.device, recording.settings)) as runner:
+        logbook = Logbook(runner)
+        results = logbook.results
+        for config in recording.configs:
+            logbook.measure(config, "chosen", timeline=True)
+        for selection in recording.selections:
+            for _ in Sweep(logbook, runner.configurations(selection)):
+                pass
+        for config in recording.timelines(results) if recording.timelines else ():
+            if timeline := runner.measure(config, timeline=True).timeline:
+                results.timelines[results.key(config)] = timeline
+    results.header = replace(results.header, title=recording.title)
+    write_results(results, folder / f"{recording.name}.jsonl.gz")
+    return results
+
+
+def shipped() -> dict[str, Path]:
+    """Recorded runs and published tables, by name."""
+    paths = sorted(path for path in DATA.glob("*.jsonl*") if ".timelines." not in path.name)
+    return {path.name.partition(".")[0]: path for path in paths}
+
+
+def shipped_for(experiment: str) -> dict[str, Header]:
+    workload = experiment.partition("-")[0]
+    headers = {name: read_header(p) for name, p in shipped().items() if name.startswith(workload)}
+    return {name: header for name, header in headers.items() if header.experiment == experiment}

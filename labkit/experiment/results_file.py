@@ -1,0 +1,147 @@
+"""Reading and writing the results file: a header line, then a line for each trial."""
+
+import gzip
+import json
+import math
+import warnings
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from labkit.errors import LabError
+from labkit.experiment.header import FORMAT, Header
+from labkit.experiment.parameter import Config
+from labkit.experiment.results import Results
+from labkit.experiment.trial import STATUSES, Trial
+from labkit.meters.timeline import Timeline
+
+MOST_TRIALS = 5_000_000
+MOST_LINE_BYTES = 2**24
+
+
+def timelines_path(path: Path) -> Path:
+    """run.jsonl has run.timelines.jsonl beside it, and run.jsonl.gz has run.timelines.jsonl.gz."""
+    name = path.name.removesuffix(".gz")
+    packed = path.name[len(name) :]
+    return path.with_name(f"{name.removesuffix('.jsonl')}.timelines.jsonl{packed}")
+
+
+def encode(record: Mapping[str, Any]) -> bytes:
+    return json.dumps(record, separators=(",", ":"), allow_nan=False).encode() + b"\n"
+
+
+def encode_trial(trial: Trial) -> bytes:
+    record = {
+        "config": trial.config,
+        "status": trial.status,
+        "metrics": {name: value for name, value in trial.metrics.items() if math.isfinite(value)},
+        "strategy": trial.strategy,
+        "seed": trial.seed,
+    }
+    optional = {"method": trial.method, "message": trial.message}
+    return encode(record | {key: value for key, value in optional.items() if value})
+
+
+def encode_timeline(config: Config, timeline: Timeline) -> bytes:
+    return encode({"config": config, "timeline": asdict(timeline)})
+
+
+def write_results(results: Results, path: Path) -> None:
+    """Write a finished file, gzipped if its name ends in .gz."""
+    opener = gzip.open if path.suffix == ".gz" else open
+    with opener(path, "wb") as file:
+        file.write(encode(results.header.to_json()))
+        file.writelines(map(encode_trial, results.trials()))
+    if results.timelines:
+        with opener(timelines_path(path), "wb") as file:
+            for key, timeline in results.timelines.items():
+                config = dict(zip(results.header.parameters, key, strict=True))
+                file.write(encode_timeline(config, timeline))
+
+
+def read_header(path: Path) -> Header:
+    return _header(path, _records(path))
+
+
+def read_results(path: Path) -> Results:
+    records = _records(path)
+    results = Results(_header(path, records))
+    for number, record in records:
+        if len(results) == MOST_TRIALS:
+            raise LabError(f"{path} has more than {MOST_TRIALS:,} trials, the most that are read.")
+        try:
+            results.append(_trial(record, results.header))
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise _damaged(path, number, "is not a trial", error) from error
+    if (side := timelines_path(path)).exists():
+        for number, record in _records(side):
+            try:
+                results.timelines[results.key(record["config"])] = Timeline(**record["timeline"])
+            except (KeyError, TypeError) as error:
+                raise _damaged(side, number, "is not a timeline", error) from error
+    return results
+
+
+def _damaged(path: Path, number: int, what: str, error: Exception) -> LabError:
+    cause = f"it lacks {error}" if isinstance(error, KeyError) else getattr(error, "msg", error)
+    return LabError(f"{path} is damaged: line {number} {what} ({cause}). Mend or delete that line.")
+
+
+def _records(path: Path) -> Iterator[tuple[int, Any]]:
+    try:
+        with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+            for number, line in enumerate(iter(lambda: file.readline(MOST_LINE_BYTES), b""), 1):
+                if len(line) == MOST_LINE_BYTES:
+                    raise LabError(f"{path} is not a results file: line {number} is over 16 MB.")
+                try:
+                    if line.strip():
+                        yield number, json.loads(line)
+                except (ValueError, RecursionError) as error:
+                    if line.endswith(b"\n"):
+                        raise _damaged(path, number, "is not JSON", error) from error
+                    warnings.warn(
+                        f"{path}: line {number} was cut off, and is dropped.", stacklevel=1
+                    )
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise LabError(f"{path} is damaged: it is not a whole gzip file ({error}).") from error
+    except OSError as error:
+        raise LabError(f"cannot read {path}: {error.strerror}.") from error
+
+
+def _header(path: Path, records: Iterator[tuple[int, Any]]) -> Header:
+    foreign = f"{path} is not a labkit results file: it does not begin with a header line."
+    number, record = next(records, (0, None))
+    if not isinstance(record, dict) or not isinstance(record.get("format"), int):
+        raise LabError(foreign)
+    if record["format"] > FORMAT:
+        raise LabError(
+            f"{path} has format {record['format']}, which is newer than this labkit's {FORMAT}. "
+            "Upgrade labkit."
+        )
+    try:
+        return Header.from_json(record)
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise _damaged(path, number, "is not a whole header", error) from error
+
+
+def _trial(record: Mapping[str, Any], header: Header) -> Trial:
+    config = {name: record["config"][name] for name in header.parameters}
+    status, metrics = record["status"], record["metrics"]
+    if status not in STATUSES:
+        raise ValueError(f"its status is {status!r}")
+    if not all(isinstance(value, int | float | str) for value in config.values()):
+        raise ValueError("a parameter is neither a number nor a word")
+    if not all(isinstance(value, int | float) for value in metrics.values()):
+        raise ValueError("a metric is not a number")
+    return Trial(
+        config,
+        status,
+        metrics if status == "ok" else {},
+        str(record.get("message", "")),
+        dict(record.get("method", {})),
+        record.get("strategy", ""),
+        record.get("seed"),
+        header.origin,
+    )

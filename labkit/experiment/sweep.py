@@ -1,0 +1,61 @@
+"""Measuring many configurations in turn."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from labkit.errors import LabError
+from labkit.experiment.logbook import Logbook
+from labkit.experiment.results import sort_key
+from labkit.experiment.trial import Trial
+
+_CHUNK = 10_000
+
+
+class Sweep:
+    """Iterate to measure. Whatever the logbook already has is passed over.
+
+    The order is shuffled, so that a heatmap fills evenly and drift in the device is not mistaken
+    for a pattern. `limit` takes a sample: the same one for the same seed, and so it resumes.
+    """
+
+    def __init__(
+        self,
+        logbook: Logbook,
+        configurations: pd.DataFrame,
+        limit: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        check_limit(limit, seed)
+        self._logbook, self._seed = logbook, seed
+        order = np.random.default_rng(seed).permutation(len(configurations))[:limit]
+        planned = configurations.iloc[order]
+        header = logbook.results.header
+        if slow := [name for name, about in header.space.items() if about.get("setup")]:
+            planned = planned.sort_values(slow, kind="stable", key=_ranks)
+        self.planned = len(planned)
+        self._waiting = planned[~logbook.has(planned)]
+        self.waiting = len(self._waiting)
+
+    def __iter__(self) -> Iterator[Trial]:
+        for config in self._configs():
+            self.waiting -= 1
+            if config not in self._logbook:
+                yield self._logbook.measure(config, "sweep", self._seed)
+
+    def _configs(self) -> Iterator[dict[str, Any]]:
+        for start in range(0, len(self._waiting), _CHUNK):
+            yield from self._waiting.iloc[start : start + _CHUNK].to_dict("records")
+
+
+def check_limit(limit: int | None, seed: int) -> None:
+    if limit is not None and limit < 1:
+        raise LabError(f"the limit is a number of configurations, at least 1, not {limit}.")
+    if seed < 0:
+        raise LabError(f"a seed is a whole number from 0 up, not {seed}.")
+
+
+def _ranks(column: pd.Series) -> pd.Series:
+    return column.map({v: i for i, v in enumerate(sorted(column.unique(), key=sort_key))})

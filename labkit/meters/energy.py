@@ -1,0 +1,59 @@
+"""The energy of a run, from the board's own counter through NVML."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from labkit.devices import Device
+from labkit.errors import LabError, require
+
+# The counter moves only every 20 to 100 ms, so a short kernel is repeated between two of its steps.
+_SETTLE_S = 0.15
+_WINDOW_S = 0.4
+_STALLED_S = 3.0
+_BATCH_MS = 4.0
+
+
+@dataclass(frozen=True)
+class Energy:
+    joules: float  # of one run
+    watts: float
+
+
+class EnergyMeter:
+    def __init__(self, device: Device) -> None:
+        if not (device.info.nvidia and device.info.pci):
+            raise LabError("it is read through NVML, which only NVIDIA GPUs have.")
+        self._device = device
+        self._nvml = nvml = require("pynvml", "cuda")
+        try:
+            nvml.nvmlInit()
+            self._board = nvml.nvmlDeviceGetHandleByPciBusId(f"{device.info.pci}:00.0")
+            self._joules()
+        except nvml.NVMLError as error:
+            raise LabError(f"NVML gives no energy counter ({error}); Volta brought it.") from error
+
+    def _joules(self) -> float:
+        return float(self._nvml.nvmlDeviceGetTotalEnergyConsumption(self._board)) / 1e3
+
+    def read(self, run: Callable[[], object], run_ms: float) -> Energy:
+        """The whole board's mean power while `run` repeats, times the run's own duration."""
+        batch = max(1, int(_BATCH_MS / (run_ms + 0.005)))
+
+        def next_step(not_before: float) -> tuple[float, float]:
+            seen = self._joules()
+            while time.perf_counter() < not_before + _STALLED_S + 2e-3 * run_ms:
+                for _ in range(batch):
+                    run()
+                # Read while the batch runs, so that the GPU does not idle through the call.
+                joules, now = self._joules(), time.perf_counter()
+                self._device.synchronize()
+                if joules != seen and now >= not_before:
+                    return joules, now
+                seen = joules
+            raise LabError("NVML's energy counter does not move.")
+
+        first_joules, start = next_step(time.perf_counter() + _SETTLE_S)
+        last_joules, end = next_step(start + _WINDOW_S)
+        watts = (last_joules - first_joules) / (end - start)
+        return Energy(watts * run_ms / 1e3, watts)

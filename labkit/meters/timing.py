@@ -1,0 +1,100 @@
+"""Timing a run: warmed up, repeated, and reported as a median with its spread."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from labkit.devices import Device, Launch
+
+Step = Callable[[], object]
+
+REPEATS = 7
+_REPEATS_BUDGET_MS = 2000  # longer runs repeat less, down to once
+_IDLE_S = 0.2  # after this long a GPU may have lowered its clocks
+_WAKE_MS = 60
+
+
+@dataclass(frozen=True)
+class Timing:
+    samples_ms: tuple[float, ...]
+    launch_ms: float | None = None  # the host's time to queue one run
+
+    @property
+    def median_ms(self) -> float:
+        return float(np.median(self.samples_ms))
+
+    @property
+    def spread_percent(self) -> float | None:
+        """The interquartile range, as a share of the median."""
+        if len(self.samples_ms) < 2 or not self.median_ms:
+            return None
+        low, high = np.percentile(self.samples_ms, [25, 75])
+        return float(100 * (high - low) / self.median_ms)
+
+
+def wall_ms(device: Device, run: Step) -> float:
+    device.synchronize()
+    start = time.perf_counter()
+    run()
+    device.synchronize()
+    return (time.perf_counter() - start) * 1e3
+
+
+def _affordable(run_ms: float) -> int:
+    return int(min(REPEATS, _REPEATS_BUDGET_MS // max(run_ms, 1e-3)))
+
+
+class Timer:
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._last_busy = -np.inf
+        self._evict: Launch | None = None
+
+    def by_events(
+        self, run: Step, reset: Step | None = None, repeats: int | None = None, cold: bool = False
+    ) -> Timing:
+        """`reset` runs, untimed, before every run. `cold` also empties the cache each time."""
+        device, before = self._device, self._before(reset, cold)
+        (warm_up_ms,) = device.time_ms(run, 1, before)
+        if device.info.kind == "gpu" and time.monotonic() - self._last_busy > _IDLE_S:
+            device.time_ms(run, int(_WAKE_MS / (warm_up_ms + 0.1)), before)
+        queueing = []
+
+        def clocked() -> None:
+            start = time.perf_counter()
+            run()
+            queueing.append((time.perf_counter() - start) * 1e3)
+
+        samples = device.time_ms(clocked, repeats or max(_affordable(warm_up_ms), 1), before)
+        self._last_busy = time.monotonic()
+        return Timing(tuple(samples), float(np.median(queueing)))
+
+    def by_wall_clock(
+        self, run: Step, reset: Step | None, repeats: int | None, cold: bool, first_ms: float
+    ) -> Timing:
+        """`first_ms` is a run already made: the warm-up, or if it was long, the only sample."""
+        before, samples = self._before(reset, cold), []
+        for _ in range(repeats or _affordable(first_ms)):
+            before()
+            samples.append(wall_ms(self._device, run))
+        return Timing(tuple(samples or [first_ms]))
+
+    def _before(self, reset: Step | None, cold: bool) -> Step:
+        def before() -> None:
+            if reset:
+                reset()
+            if cold:
+                self.empty_cache()
+
+        return before
+
+    def empty_cache(self) -> None:
+        if self._evict is None:
+            limits = self._device.info.limits
+            nbytes = min(max(4 * limits.cache_bytes, 2**25), limits.max_allocation_bytes // 4)
+            groups = nbytes // 16 // 256
+            buffer = self._device.zeros(groups * 256 * 4, np.int32)
+            self._evict = self._device.build("timer.cl")["evict"].bind(groups, 256, buffer)
+        self._evict.enqueue()

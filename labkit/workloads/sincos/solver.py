@@ -1,0 +1,76 @@
+"""Launching the sincos kernels on either back end."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from labkit.devices import Array, Device, Launch, open_device
+from labkit.devices.numba_cuda import numba_kernel
+from labkit.errors import LabError
+
+BEST_ITEMS, BEST_THREADS = 4, 256
+_VECTOR_BYTES = 16
+
+
+def vector_width(items: int, dtype: DTypeLike) -> int:
+    return min(items, _VECTOR_BYTES // np.dtype(dtype).itemsize)
+
+
+def dimensions(shape: Sequence[int]) -> int:
+    return 3 if shape[2] > 1 else 2 if shape[1] > 1 else 1
+
+
+def _real(array: Array) -> str:
+    return "float" if array.dtype == np.float32 else "double"
+
+
+def talk_launch(
+    device: Device,
+    arrays: Sequence[Array],
+    size: int,
+    loops: int,
+    grid: Sequence[int],
+    block: Sequence[int],
+) -> Launch:
+    arguments = *arrays, np.int64(size), np.int32(dimensions(grid)), np.int32(dimensions(block))
+    if device.info.backend == "cuda":
+        from labkit.workloads.sincos.kernels import TALK
+
+        kernel = numba_kernel(device, TALK[loops], arguments)
+    else:
+        kernel = device.build("sincos.cl", {"REAL": _real(arrays[0]), "LOOPS": loops})["talk"]
+    return kernel.bind(grid, block, *arguments)
+
+
+def tuned_launch(
+    device: Device, arrays: Sequence[Array], items: int, grid: Sequence[int], block: Sequence[int]
+) -> Launch:
+    x = arrays[0]
+    if device.info.backend == "cuda":
+        from labkit.workloads.sincos.kernels import tuned
+
+        return numba_kernel(device, tuned(items, x.dtype), arrays).bind(grid, block, *arrays)
+    real, width = _real(x), vector_width(items, x.dtype)
+    vector = f"{real}{width}" if width > 1 else real
+    program = device.build(
+        "sincos.cl", {"REAL": real, "VECTOR": vector, "WIDTH": width, "ITEMS": items}
+    )
+    return program["tuned"].bind(grid, block, *arrays, np.int64(x.size))
+
+
+def sincos(x: ArrayLike, y: ArrayLike, *, device: str | None = None) -> NDArray[Any]:
+    """sin(x) + cos(y) by the tuned kernel: in single precision if both are, else in double."""
+    x, y = np.asarray(x), np.asarray(y)
+    if x.shape != y.shape:
+        raise LabError(f"x has shape {x.shape} and y has {y.shape}; they must be the same.")
+    if x.dtype.kind not in "fiub" or y.dtype.kind not in "fiub":
+        raise LabError(f"x and y must hold real numbers, not {x.dtype} and {y.dtype}.")
+    dtype = np.float32 if x.dtype == y.dtype == np.float32 else np.float64
+    opened = open_device(device)
+    out = opened.empty(x.size, dtype)
+    arrays = opened.upload(x.astype(dtype).ravel()), opened.upload(y.astype(dtype).ravel()), out
+    blocks = x.size // (BEST_THREADS * BEST_ITEMS) + 1
+    tuned_launch(opened, arrays, BEST_ITEMS, (blocks,), (BEST_THREADS,))()
+    return opened.download(out).reshape(x.shape)

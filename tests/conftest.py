@@ -1,0 +1,70 @@
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+from labkit.cli import main
+from labkit.devices import list_devices, open_device
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+USABLE = [info for info in list_devices() if not info.problem]
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not any(info.backend == "cuda" for info in USABLE):
+        pytest.skip("needs an NVIDIA GPU and the cuda extra")
+
+
+@pytest.fixture(scope="session")
+def cpu():
+    return open_device("cpu")
+
+
+@pytest.fixture(
+    scope="session",
+    params=[
+        pytest.param(info, id=info.id, marks=[pytest.mark.gpu] if info.nvidia else [])
+        for info in USABLE
+    ],
+)
+def device(request):
+    """Each device in turn."""
+    return open_device(request.param)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Other people's data, which is kept beside the checkout."""
+    beside = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("LABKIT_SHARED_DATA", beside))
+    if not folder.is_dir():
+        pytest.skip(f"needs the reference data in {folder}")
+    return folder
+
+
+@pytest.fixture
+def toolkit(monkeypatch):
+    """CUDA's compilers, which need no GPU. Gives the compute capability to build for."""
+    pytest.importorskip("numba_cuda", reason="needs the cuda extra")
+    capability = (9, 0)
+    # Numba asks the driver for this when it meets a device function.
+    current = SimpleNamespace(compute_capability=capability)
+    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: current)
+    return capability
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process. Gives its exit status, output and errors."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        captured = capsys.readouterr()
+        return SimpleNamespace(status=ended.value.code, out=captured.out, err=captured.err)
+
+    return run
