@@ -1,0 +1,52 @@
+"""What an experiment adds to be swept over device counts, and read by labkit.analysis.scaling."""
+
+from labkit.devices import Device, DeviceInfo, list_devices
+from labkit.experiment import Config, Metric, Parameter
+from labkit.parallel import Team, TimeSplit, open_team
+
+SPLIT_METRICS = {
+    "kernel_time": Metric("ms", "min", "of one run, the time in kernels on the busiest device"),
+    "exchange_time": Metric("ms", "min", "of one run, the time in transfers and messages"),
+    "host_time": Metric("ms", "min", "of one run, the rest: launching, and the host's own work"),
+    "shared": Metric("", None, "1 where devices or ranks shared hardware: no speed-up is claimed"),
+}
+_MOST = 16
+
+
+def device_parameters(device: DeviceInfo) -> list[Parameter]:
+    """`devices` and `over`. A sweep takes only the counts that this machine has hardware for."""
+    if device.kind == "cpu":
+        present, each = device.limits.multiprocessors, "CPU cores, each a device"
+    else:
+        alike = [i for i in list_devices() if (i.name, i.backend) == (device.name, device.backend)]
+        present, each = len(alike), "GPUs"
+    swept = tuple(count for count in (1, 2, 4, 8) if count <= max(present, 1))
+    how = "OpenCL devices in one process, or MPI ranks"
+    return [
+        Parameter("over", ("devices", "ranks"), ("devices",), how, setup=True),
+        Parameter("devices", range(1, _MOST + 1), swept, each, range(1, 9), setup=True),
+    ]
+
+
+def ranks_for(config: Config) -> int:
+    """For `Experiment.ranks`."""
+    return int(config["devices"]) if config["over"] == "ranks" else 1
+
+
+def team_for(device: Device, config: Config) -> Team:
+    """One core to a device on a CPU, so that more devices bring more hardware."""
+    return open_team(device, config["devices"] // ranks_for(config), cores=1)
+
+
+def split_metrics(team: Team, split: TimeSplit) -> dict[str, float]:
+    return {
+        "kernel_time": split.kernel_ms,
+        "exchange_time": split.transfer_ms,
+        "host_time": split.host_ms,
+        "shared": float(bool(team.sharing)),
+    }
+
+
+def sharing_note(team: Team) -> str:
+    """For `Case.note`."""
+    return f"{team.sharing}, so this time shows no speed-up." if team.sharing else ""

@@ -1,0 +1,91 @@
+import csv
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from labkit.devices import open_device
+from labkit.meters.counters import SM_EFFICIENCY
+from labkit.meters.instruments import Instruments
+from labkit.workloads.sincos.experiment import problem
+from labkit.workloads.sincos.recordings import talk_rows
+from labkit.workloads.sincos.solver import talk_launch
+
+pytestmark = pytest.mark.gpu
+READINGS = 5
+
+
+def talk_launches(gpu):
+    """The talk's N = 320 launches, those of its no-loop rows too, all with the one-loop kernel."""
+    arrays = problem(gpu, 320, "float32")[:3]
+    return [
+        talk_launch(gpu, arrays, 320, 1, *([row[k + axis] for axis in "xyz"] for k in "gb"))
+        for row in talk_rows()
+        if row["size"] == 320
+    ]
+
+
+@pytest.fixture(scope="module")
+def meters():
+    instruments = Instruments(open_device("cuda"))
+    if reason := instruments.problem("counters"):
+        pytest.skip(reason)
+    return instruments
+
+
+def median_reading(meter, launch):
+    return np.median([meter.read(launch).sm_efficiency for _ in range(READINGS)])
+
+
+def test_the_trace_follows_the_counter(meters):
+    launches = talk_launches(meters.device)
+    counted = [median_reading(meters.counters, launch) for launch in launches]
+    traced = [median_reading(meters.tracer, launch) for launch in launches]
+    print("counter", np.round(counted, 2), "\ntrace  ", np.round(traced, 2))
+    assert traced == pytest.approx(counted, abs=3)
+
+
+@pytest.mark.skipif(not shutil.which("ncu"), reason="needs Nsight Compute")
+def test_the_counter_follows_ncu(meters):
+    options = [
+        "--csv",
+        "--clock-control=none",
+        "--cache-control=none",
+        f"--metrics={SM_EFFICIENCY}",
+    ]
+    output = subprocess.check_output(["ncu", *options, sys.executable, __file__], text=True)
+    rows = csv.DictReader(line for line in output.splitlines() if line.startswith('"'))
+    values = [float(row["Metric Value"]) for row in rows if "one_loop" in row["Kernel Name"]]
+    theirs = np.median(np.reshape(values, (-1, READINGS)), axis=1)
+    ours = [median_reading(meters.counters, launch) for launch in talk_launches(meters.device)]
+    print("ncu    ", theirs, "\ncounter", np.round(ours, 2))
+    assert ours == pytest.approx(theirs, abs=2)
+
+
+def test_achieved_occupancy_is_the_warps_that_were_launched(meters):
+    limits = meters.device.info.limits
+    hold = meters.device.build("timer.cl")["hold"]
+    counted = meters.counters.read(hold.bind(limits.multiprocessors, 512, np.uint64(500_000)))
+    assert counted.achieved_occupancy == pytest.approx(100 * 512 / limits.max_threads_per_sm, abs=2)
+
+
+def test_energy_agrees_with_the_boards_power_reading():
+    import pynvml
+
+    meters = Instruments(gpu := open_device("cuda"))
+    if reason := meters.problem("energy"):
+        pytest.skip(reason)
+    hold = gpu.build("timer.cl")["hold"].bind(gpu.info.limits.multiprocessors, 32, np.uint64(10**6))
+    energy = [meters.energy.read(hold, 1.0) for _ in range(3)][-1]
+    board = pynvml.nvmlDeviceGetHandleByPciBusId(f"{gpu.info.pci}:00.0")
+    assert energy.watts == pytest.approx(pynvml.nvmlDeviceGetPowerUsage(board) / 1e3, rel=0.15)
+    assert energy.joules == pytest.approx(energy.watts * 1e-3)
+
+
+if __name__ == "__main__":  # as ncu runs it
+    for launch in talk_launches(open_device("cuda")):
+        for _ in range(READINGS):
+            launch()
+    open_device("cuda").synchronize()
