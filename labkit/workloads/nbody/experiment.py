@@ -1,0 +1,255 @@
+"""`nbody`, the force kernel alone, and `nbody-run`, a whole block-step integration."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from labkit.devices import Device, DeviceInfo
+from labkit.devices.source import kernel_source
+from labkit.experiment import (
+    Case,
+    Config,
+    Constraint,
+    Experiment,
+    Metric,
+    Parameter,
+    Space,
+    Work,
+    Workbench,
+)
+from labkit.experiment.experiment import backend_parameter
+from labkit.parallel import Team
+from labkit.workloads import device_counts
+from labkit.workloads.nbody.force import DirectSum, Tuning, default_tuning
+from labkit.workloads.nbody.hermite import Hermite
+from labkit.workloads.nbody.problem import PRECISIONS, Problem
+from labkit.workloads.nbody.reference import reference_forces, relative_errors
+from labkit.workloads.particles import Particles, energy, plummer
+
+FLOPS_A_PAIR = {"jerk": 60, "acceleration": 20}
+_CONVENTION = "60 flops a pair with jerk and 20 without, in every precision; N² pairs"
+_CHECKED_PARTICLES = 32
+# Single precision loses digits between neighbours, which are closer the more there are.
+_FORCE_TOLERANCE = {"single": 2e-3, "double-single": 5e-5, "double": 1e-11}
+_ENERGY_TOLERANCE = {"single": 1e-4, "double-single": 1e-6, "double": 1e-6}
+
+
+def _count(most: int, swept: range, stops: range) -> Parameter:
+    return Parameter(
+        "n",
+        range(2, 2**most + 1),
+        tuple(2**power for power in swept),
+        "particles in the Plummer sphere",
+        tuple(2**power for power in stops),
+        setup=True,
+    )
+
+
+def _precision() -> Parameter:
+    return Parameter("precision", PRECISIONS, ("double-single",), "of the force kernel")
+
+
+def _roof(precision: str) -> str:
+    return "double" if precision == "double" else "single"
+
+
+class ForceExperiment(Experiment):
+    name = "nbody"
+    title = "Direct N-body force"
+    unit = "pairs"
+    convention = _CONVENTION
+    axes = ("group", "targets")
+
+    def space(self, device: DeviceInfo) -> Space:
+        gpu, usual = device.kind == "gpu", default_tuning(device, "double-single")
+        groups = tuple(2**power for power in range(11))
+        return Space(
+            [
+                _count(22, range(16, 17), range(8, 21))
+                if gpu
+                else _count(18, range(12, 13), range(8, 16)),
+                backend_parameter(device),
+                _precision(),
+                Parameter("force", tuple(FLOPS_A_PAIR), ("jerk",), "with jerk, or without"),
+                Parameter(
+                    "group",
+                    groups,
+                    (32, 64, 128, 256, 512) if gpu else (1, 4, 16),
+                    "work-items in a work-group",
+                ),
+                Parameter(
+                    "targets",
+                    range(1, 9),
+                    (1, 2, 3, 4, 6, 8) if gpu else (1, 2, 4),
+                    "particles that a work-item holds",
+                ),
+                Parameter("unroll", (1, 2, 4, 8, 16), (usual.unroll,), "of the loop over sources"),
+            ],
+            [
+                Constraint(
+                    f"a group has at most {device.limits.max_threads_per_block} work-items here",
+                    lambda group: group <= device.limits.max_threads_per_block,
+                )
+            ],
+        )
+
+    def prepare(self, workbench: Workbench, config: Config) -> Case:
+        device, count, precision = workbench.device, config["n"], config["precision"]
+        particles, sample, expected = workbench.keep("sphere", count, lambda: _solved(count))
+        problem = workbench.keep(
+            "problem", (count, precision), lambda: Problem(particles, precision)
+        )
+        tuning = Tuning(config["group"], config["targets"], config["unroll"])
+        direct = DirectSum(device, problem, tuning, jerk=config["force"] == "jerk")
+
+        def poison() -> None:
+            device.fill(direct.kernel.partial, 0xFF)
+            device.fill(direct.totals, 0xFF)
+
+        def check() -> str | None:
+            found = direct.result()
+            if not (finite := np.isfinite(found).all(axis=1)).all():
+                return f"particle {np.argmin(finite)} has no finite force"
+            errors = relative_errors(found[sample], expected[:, : found.shape[1]])
+            if errors.max() > _FORCE_TOLERANCE[precision]:
+                return (
+                    f"the force on particle {sample[errors.argmax()]} is off by {errors.max():.1e}"
+                )
+            return None
+
+        flops = FLOPS_A_PAIR[config["force"]] * count**2
+        work = Work(
+            flops, direct.kernel.packets.nbytes + direct.totals.nbytes, count**2, _roof(precision)
+        )
+        return Case(direct.run, check, work, poison=poison, main_kernel="force")
+
+    def sources(self) -> Mapping[str, str]:
+        return {"nbody_force.cl": kernel_source("nbody_force.cl")}
+
+
+def _solved(count: int) -> tuple[Particles, np.ndarray, np.ndarray]:
+    particles = plummer(count)
+    sample = np.unique(np.linspace(0, count - 1, _CHECKED_PARTICLES).astype(int))
+    return particles, sample, reference_forces(particles, sample)
+
+
+@dataclass
+class _Integration:
+    """One configuration of `nbody-run`. Its time covers the first forces, and the last download."""
+
+    team: Team
+    whole: Device  # all of the CPU, where the team has only some cores of it
+    start: Particles
+    start_energy: float
+    precision: str
+    until: float
+    measured: dict[str, float] = field(default_factory=dict)
+
+    def reset(self) -> None:
+        self.hermite = Hermite(self.start, precision=self.precision, device=self.team)
+        self.team.ranks.barrier()
+
+    def run(self) -> None:
+        self.team.clock.restart()
+        self.hermite.advance(self.until)
+        self.measured |= device_counts.split_metrics(self.team, self.team.clock.read())
+        self.measured["block_steps"] = self.hermite.progress.block_steps
+
+    def run_briefly(self) -> None:
+        self.hermite.advance(min(self.until, 2**-7))
+
+    def check(self) -> str | None:
+        end = self.hermite.particles
+        error = abs(_energy_on_rank_0(self.team, self.whole, end) / self.start_energy - 1)
+        self.measured["energy_error"] = error
+        if not error <= _ENERGY_TOLERANCE[self.precision]:
+            return f"the energy changed by {error:.1e} of itself"
+        # Standing still conserves energy too.
+        moved = np.linalg.norm(end.position - self.start.position, axis=1)
+        drift = np.linalg.norm(self.start.velocity, axis=1) * self.until
+        if not 0.5 < (ratio := np.median(moved / drift)) < 2:
+            return f"particles moved {ratio:.2g} times as far as their velocities would take them"
+        return None
+
+    def work(self) -> Work:
+        pairs = self.hermite.progress.pairs
+        return Work(FLOPS_A_PAIR["jerk"] * pairs, None, pairs, _roof(self.precision))
+
+
+def _energy_on_rank_0(team: Team, device: Device, particles: Particles) -> float:
+    total = energy(particles, device=device).total if team.ranks.rank == 0 else None
+    return team.ranks.broadcast(total)
+
+
+class RunExperiment(Experiment):
+    name = "nbody-run"
+    title = "Hermite integration with block time steps"
+    unit = "pairs"
+    convention = "60 flops for each pair of an active particle and a source; unsoftened"
+    axes = ("n", "devices")
+    timeout_s = 600
+    metrics: Mapping[str, Metric] = device_counts.SPLIT_METRICS | {
+        "block_steps": Metric("", None, "block steps in one run"),
+        "energy_error": Metric("", "min", "change in total energy, as a share of it"),
+    }
+
+    def space(self, device: DeviceInfo) -> Space:
+        gpu = device.kind == "gpu"
+        return Space(
+            [
+                _count(20, range(10, 18), range(8, 19))
+                if gpu
+                else _count(17, range(10, 13), range(8, 16)),
+                *device_counts.device_parameters(device),
+                backend_parameter(device),
+                _precision(),
+                Parameter(
+                    "until",
+                    tuple(2.0**-power for power in range(9, -1, -1)),
+                    (2**-3 if gpu else 2**-5,),
+                    "the time to run to, in N-body units",
+                ),
+            ],
+            [
+                Constraint(
+                    "several devices in one process need backend=opencl; or use over=ranks",
+                    lambda backend, over, devices: (
+                        (backend == "opencl") | (over == "ranks") | (devices == 1)
+                    ),
+                )
+            ],
+        )
+
+    def ranks(self, config: Config) -> int:
+        return device_counts.ranks_for(config)
+
+    def prepare(self, workbench: Workbench, config: Config) -> Case:
+        device, count = workbench.device, config["n"]
+        team = device_counts.team_for(device, config)
+        start = plummer(count)
+        start_energy = workbench.keep(
+            "energy", count, lambda: _energy_on_rank_0(team, device, start)
+        )
+        whole = _Integration(
+            team, device, start, start_energy, config["precision"], config["until"]
+        )
+        # PoCL finishes compiling a kernel at its first launch, which must not be in the timed run.
+        Hermite(plummer(2), precision=config["precision"], device=team).advance(2**-12)
+        return Case(
+            whole.run,
+            whole.check,
+            whole.work,
+            whole.reset,
+            wall_clock=True,
+            main_kernel="force",
+            metered=whole.run_briefly,
+            measurements=lambda: whole.measured,
+            note=device_counts.sharing_note(team),
+        )
+
+    def sources(self) -> Mapping[str, str]:
+        return {name: kernel_source(name) for name in ("nbody_force.cl", "nbody_hermite.cl")}
+
+
+EXPERIMENTS = [ForceExperiment(), RunExperiment()]

@@ -1,0 +1,48 @@
+"""Time steps to start with, before Aarseth's criterion has a step to look back on."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from labkit.workloads.nbody.problem import Problem
+
+# A particle that nothing pulls could take any step; the kernels need a finite one.
+_LONGEST = 2.0**200
+_CAUTION = 0.5
+
+
+def nearest_massive(
+    mass: np.ndarray, position: np.ndarray, of: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each index in `of`, the nearest other particle with mass, and how far that is.
+
+    Where there is none, the distance is infinite.
+    """
+    massive = np.flatnonzero(mass)
+    tree = KDTree(position[massive], balanced_tree=False, compact_nodes=False)
+    distance, found = tree.query(position[of], k=2, workers=-1 if len(of) > 10_000 else 1)
+    index = np.append(massive, 0)[found]
+    pick = np.arange(len(of)), (index[:, 0] == of).astype(int)
+    return index[pick], distance[pick]
+
+
+def first_steps(
+    problem: Problem, acceleration: np.ndarray, jerk: np.ndarray, eta: float
+) -> np.ndarray:
+    """A share of the least time in which a particle could cover the way to its neighbour.
+
+    The customary |a| / |jerk| is infinite in a cold start, and zero at a centre of symmetry.
+    """
+    particles = problem.particles
+    everyone = np.arange(len(particles))
+    neighbour, distance = nearest_massive(particles.mass, particles.position, everyone)
+    way = np.hypot(distance, problem.softening)
+    speed = np.linalg.norm(particles.velocity[neighbour] - particles.velocity, axis=1)
+    with np.errstate(all="ignore"):
+        mutual = problem.gravity * (particles.mass + particles.mass[neighbour]) / way**2
+        times = [
+            way / speed,
+            np.sqrt(way / np.maximum(mutual, np.linalg.norm(acceleration, axis=1))),
+            np.cbrt(way / np.linalg.norm(jerk, axis=1)),
+        ]
+        wanted = np.fmin(_CAUTION * np.sqrt(eta) * np.fmin.reduce(times), _LONGEST)
+    return np.ldexp(0.5, np.frexp(np.maximum(wanted, 1 / _LONGEST))[1])

@@ -1,0 +1,166 @@
+"""The direct force kernel: building it, sizing its launch, and evaluating it once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from labkit.devices import Device, Kernel, open_device
+from labkit.devices.info import DeviceInfo
+from labkit.devices.occupancy import resident_blocks
+from labkit.errors import LabError
+from labkit.workloads.lanes import vector_lanes
+from labkit.workloads.nbody.problem import Problem
+from labkit.workloads.particles.gravity import check_double_precision
+from labkit.workloads.particles.state import Particles
+
+# Control, in kernels/nbody.h.
+CONTROL = np.dtype(
+    [(name, np.float64) for name in ("per_length", "per_speed", "per_mass")]
+    + [(name, np.float64) for name in ("acceleration_unit", "jerk_unit", "now", "next", "until")]
+    + [(name, np.float64) for name in ("eta", "min_step", "block_steps", "pairs")]
+    + [(name, np.int32) for name in ("count", "slices", "shortest", "failed")]
+)
+NOBODY = 0x7FFFFFFF
+
+# Work-items in a group, for the kernels that treat each particle alone.
+PLAIN_GROUP = 128
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """GROUP, TARGETS and UNROLL of kernels/nbody_force.cl."""
+
+    group: int
+    targets: int
+    unroll: int
+
+    def __post_init__(self) -> None:
+        if self.group < 1 or self.group.bit_count() != 1 or min(self.targets, self.unroll) < 1:
+            raise LabError(f"{self} needs a group that is a power of two, and the rest above zero.")
+
+
+def default_tuning(device: DeviceInfo, precision: str, jerk: bool = True) -> Tuning:
+    if device.kind == "cpu":
+        return Tuning(group=1, targets=1 if jerk else 4, unroll=1)
+    if precision == "double":
+        return Tuning(group=128, targets=2, unroll=4)
+    return Tuning(group=128, targets=4 if jerk else 8, unroll=4)
+
+
+def kernel_defines(precision: str, jerk: bool, lanes: int) -> dict[str, object]:
+    return {
+        "REAL": "double" if precision == "double" else "float",
+        "DOUBLE": precision == "double",
+        "SPLIT": precision == "double-single",
+        "JERK": jerk,
+        "LANES": lanes,
+    }
+
+
+class ForceKernel:
+    """The kernel on one device, with the arrays that it reads and writes."""
+
+    def __init__(
+        self, device: Device, problem: Problem, tuning: Tuning | None = None, jerk: bool = True
+    ) -> None:
+        check_double_precision(device)
+        tuning = tuning or default_tuning(device.info, problem.precision, jerk)
+        count, lanes = len(problem.particles), vector_lanes(device, problem.real)
+        self.device, self.problem, self.outputs = device, problem, 7 if jerk else 3
+        self.defines = kernel_defines(problem.precision, jerk, lanes)
+        shape = {"GROUP": tuning.group, "TARGETS": tuning.targets, "UNROLL": tuning.unroll}
+        self.program = device.build("nbody_force.cl", self.defines | shape)
+
+        fields = 4 + 3 * jerk + 3 * (problem.precision == "double-single")
+        # A Packet is padded to whole vectors, and to 16 bytes.
+        packet_bytes = -(-fields * lanes * np.dtype(problem.real).itemsize // 16) * 16
+        self.packets = device.zeros(-(-count // lanes) * packet_bytes, np.uint8)
+        self.active = device.upload(np.arange(count, dtype=np.int32))
+        self.control = device.empty(CONTROL.itemsize, np.uint8)
+        self.settings = np.zeros(1, CONTROL)
+        self.set(**problem.units, failed=NOBODY)
+
+        groups = _resident_groups(self.program["force"], tuning.group)
+        # The sums of one round of tasks, and room for the slices that even out many rounds.
+        one_round = groups * tuning.group * tuning.targets
+        capacity = count + one_round + min(32 * count, 64 * one_round)
+        self.partial = device.empty((capacity, self.outputs), problem.real)
+        self.launch = self.program["force"].bind(
+            groups,
+            tuning.group,
+            self.packets,
+            np.int32(-(-problem.massive // lanes)),
+            self.active,
+            self.control,
+            problem.kernel_softening2,
+            self.partial,
+            np.int32(capacity),
+        )
+
+    def set(self, **fields: float) -> None:
+        """Write Control: these fields, and the rest as they were last written or read."""
+        for name, value in fields.items():
+            self.settings[name] = value
+        self.device.write(self.control, self.settings.view(np.uint8))
+
+    def read(self) -> np.void:
+        self.settings = self.device.download(self.control).view(CONTROL)
+        return self.settings[0].copy()
+
+
+def _resident_groups(kernel: Kernel, group: int) -> int:
+    """As many groups as the device runs at once, so that all start and end together."""
+    info = kernel.device.info
+    used = kernel.resources()
+    fit = used and resident_blocks(info.limits, group, used.registers, used.shared_bytes)
+    guess = 2 if info.kind == "cpu" else max(512 // group, 1)
+    return info.limits.multiprocessors * (fit or guess)
+
+
+class DirectSum:
+    """Forces on all the particles, which stay on the device to be evaluated again and again."""
+
+    def __init__(
+        self, device: Device, problem: Problem, tuning: Tuning | None = None, jerk: bool = True
+    ) -> None:
+        self.kernel = kernel = ForceKernel(device, problem, tuning, jerk)
+        particles, count = problem.particles, len(problem.particles)
+        table = np.column_stack([particles.mass, particles.position, particles.velocity])
+        rows = device.upload(table[problem.order])
+        kernel.set(count=count)
+        groups = -(-count // PLAIN_GROUP)
+        kernel.program["load"](groups, PLAIN_GROUP, rows, kernel.control, kernel.packets)
+        device.synchronize()
+        self.totals = device.empty((count, kernel.outputs), np.float64)
+        self._sum_slices = kernel.program["sum_slices"].bind(
+            groups * kernel.outputs, PLAIN_GROUP, kernel.partial, kernel.control, self.totals
+        )
+
+    def run(self) -> None:
+        self.kernel.launch()
+        self._sum_slices()
+
+    def result(self) -> np.ndarray:
+        """A row for each particle: its acceleration, then its jerk if that was asked for."""
+        return self.kernel.problem.in_input_order(self.kernel.device.download(self.totals)[:, :6])
+
+
+def forces(
+    particles: Particles,
+    *,
+    softening: float = 0.0,
+    precision: str = "double-single",
+    gravity: float = 1.0,
+    device: Device | str | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each particle's acceleration and jerk, by direct summation."""
+    problem = Problem(particles, precision, softening, gravity)
+    direct = DirectSum(device if isinstance(device, Device) else open_device(device), problem)
+    direct.run()
+    result = direct.result()
+    if not (finite := np.isfinite(result).all(axis=1)).all():
+        raise LabError(
+            f"the force on {particles.name(int(np.argmin(finite)))} overflows {precision} "
+            "precision. Check its position and velocity."
+        )
+    return result[:, :3], result[:, 3:]

@@ -1,0 +1,225 @@
+"""The Hermite integrator, as its users see it."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from labkit.devices import Device
+from labkit.errors import LabError
+from labkit.parallel import Team, open_team
+from labkit.workloads.nbody import stepper as rows
+from labkit.workloads.nbody.first_steps import first_steps, nearest_massive
+from labkit.workloads.nbody.force import NOBODY, Tuning
+from labkit.workloads.nbody.problem import Problem
+from labkit.workloads.nbody.stepper import Stepper
+from labkit.workloads.particles.gravity import Energy, energy
+from labkit.workloads.particles.state import Particles
+
+MAX_STEPS = 10**9
+
+# Block times are sums of powers of two, and must stay exact in a double.
+_FINEST_SHARE_OF_RUN = 2.0**-50
+# By this share of a crossing time, a pair is some 64 roundings of a float apart.
+_FINEST_IN_SINGLE = 2.0**-33
+_LOOK_EVERY_SECONDS = 0.2
+_LONGEST_BATCH = 1024
+# The pace of a run is judged over this many block steps: more than any passing encounter takes.
+_PACE_WINDOW = 8192
+_HANDFUL = 8
+
+
+def default_eta(count: int) -> float:
+    """Few bodies are cheap, and their single orbits matter; in a cluster only statistics do."""
+    return float(np.clip(0.01 * count / 2048, 0.0004, 0.01))
+
+
+@dataclass(frozen=True)
+class Progress:
+    time: float
+    block_steps: int
+    pairs: int  # interactions computed, on all devices together
+    shortest_step: float
+
+
+class Hermite:
+    """A run of fourth-order Hermite integration, with power-of-two block time steps.
+
+    `precision` is the force kernel's; orbits are always kept in double. `eta` is the accuracy
+    parameter of Aarseth's criterion, and errors go as its square. `devices` is the number in each
+    process: under mpiexec the work is also split over the ranks, which must all make these calls.
+    """
+
+    def __init__(
+        self,
+        particles: Particles,
+        *,
+        softening: float = 0.0,
+        precision: str = "double-single",
+        eta: float | None = None,
+        gravity: float = 1.0,
+        max_steps: float = MAX_STEPS,
+        device: Device | Team | str | None = None,
+        devices: int = 1,
+        tuning: Tuning | None = None,
+    ) -> None:
+        self.eta = default_eta(len(particles)) if eta is None else eta
+        if not 0 < self.eta <= 1:
+            raise LabError(f"eta is {eta}; it must be above 0 and at most 1. 0.01 is usual.")
+        if not max_steps >= 1:
+            raise LabError(f"max_steps is {max_steps}; it must be 1 or more.")
+        self._problem = Problem(particles, precision, softening, gravity)
+        self._max_steps = max_steps
+        self.team = device if isinstance(device, Team) else open_team(device, devices)
+        self._stepper = Stepper(self.team, self._problem, tuning)
+        self._state: np.ndarray | None = None
+        self._interrupted = False
+        self.particles = particles
+        self.progress = Progress(particles.time, 0, 0, math.nan)
+
+    @property
+    def time_steps(self) -> np.ndarray:
+        """The step that each particle will take next."""
+        return self._row(rows.STEP)
+
+    @property
+    def steps_taken(self) -> np.ndarray:
+        return self._row(rows.STEPS).astype(np.int64)
+
+    def energy(self) -> Energy:
+        problem, device = self._problem, self.team.devices[0]
+        return energy(
+            self.particles, softening=problem.softening, gravity=problem.gravity, device=device
+        )
+
+    def advance(self, until: float, watch: Callable[[Progress], None] | None = None) -> Particles:
+        """Bring every particle to the time `until`. `watch` is called a few times a second.
+
+        After an error or an interruption, the run stands where the last call left it.
+        """
+        start = self.particles.time
+        if not (math.isfinite(until) and until >= start):
+            raise LabError(f"cannot run to t = {until}: the particles are already at t = {start}.")
+        if until == start:
+            return self.particles
+        state, span = self._started(), until - start
+        if self._interrupted:
+            self._stepper.write_state(state)
+        self._interrupted = True
+        min_step = span * _FINEST_SHARE_OF_RUN
+        if self._problem.precision == "single" and self._problem.massive:
+            min_step = max(min_step, min(self._problem.crossing_time, span) * _FINEST_IN_SINGLE)
+        if state[rows.STEP].min() < min_step:
+            raise self._collapse(state, int(state[rows.STEP].argmin()), start)
+        shortest = int(np.log2(state[rows.STEP].min()))
+        self._stepper.set(
+            now=0, next=0, until=span, min_step=min_step, shortest=shortest, count=0, failed=NOBODY
+        )
+        self._run(start, span, watch)
+        self._state = self._stepper.read_state()
+        self.particles = self._snapshot(self._state, until)
+        self._interrupted = False
+        return self.particles
+
+    def _started(self) -> np.ndarray:
+        """The state, once it has forces and time steps."""
+        if self._state is not None:
+            return self._state
+        problem, particles = self._problem, self.particles
+        state = np.zeros((rows.FIELDS, len(particles)))
+        state[rows.POSITION] = particles.position[problem.order].T
+        state[rows.VELOCITY] = particles.velocity[problem.order].T
+        state[rows.MASS] = particles.mass[problem.order]
+        state[rows.STEP] = 1
+        self._stepper.write_state(state)
+        # A step that arrives at time 0 moves nothing, and leaves every particle with its force.
+        self._stepper.set(now=-1, until=0, shortest=0, eta=self.eta, count=0, failed=NOBODY)
+        control = self._stepper.take(1)
+        state = self._stepper.read_state()
+        if control["failed"] != NOBODY:
+            raise self._collapse(state, control["failed"], particles.time)
+        acceleration, jerk = (
+            problem.in_input_order(state[part].T) for part in (rows.ACCELERATION, rows.JERK)
+        )
+        state[rows.STEP] = first_steps(problem, acceleration, jerk, self.eta)[problem.order]
+        self._stepper.write_state(state[rows.STEP : rows.STEP + 1], rows.STEP)
+        self._state = state
+        return state
+
+    def _run(self, start: float, span: float, watch: Callable[[Progress], None] | None) -> None:
+        batch, judged = 4, None
+        while True:
+            began = time.perf_counter()
+            control = self._stepper.take(batch)
+            now, step = float(control["now"]), math.ldexp(1.0, int(control["shortest"]))
+            if control["failed"] != NOBODY:
+                raise self._collapse(self._stepper.read_state(), control["failed"], start + now)
+            done = int(control["block_steps"])
+            self.progress = Progress(start + now, done, int(control["pairs"]), step)
+            if watch:
+                watch(self.progress)
+            if now == span:
+                return
+            judged = judged or self.progress
+            if done - judged.block_steps >= _PACE_WINDOW:
+                self._check_pace(judged, start + span)
+                judged = self.progress
+            # Steps queued past the end do nothing, but each still costs its launches.
+            affordable = batch * _LOOK_EVERY_SECONDS / (time.perf_counter() - began)
+            wanted = min(2 * batch, affordable, (span - now) / step / 2, _LONGEST_BATCH)
+            batch = self.team.ranks.broadcast(max(int(wanted), 4))
+
+    def _check_pace(self, earlier: Progress, until: float) -> None:
+        """Stop a run that a few particles would hold up for days."""
+        now = self.progress
+        steps = now.block_steps - earlier.block_steps
+        is_handful = now.pairs - earlier.pairs <= _HANDFUL * steps * self._problem.massive
+        if is_handful and steps * (until - now.time) > self._max_steps * (now.time - earlier.time):
+            state = self._stepper.read_state()
+            raise LabError(
+                f"at t = {now.time:.6g}, {self._describe(state, int(state[rows.STEP].argmin()))} "
+                f"holds the time step at {now.shortest_step:.2g}, so reaching t = {until:g} would "
+                f"take more than {self._max_steps:.0e} block steps. Give a softening, merge the "
+                "pair, or raise max_steps (--max-steps)."
+            )
+
+    def _collapse(self, state: np.ndarray, at: int, when: float) -> LabError:
+        if not np.isfinite(state[:, at]).all():
+            return LabError(
+                f"at t = {when:.6g}, the force on {self._name(at)} overflowed "
+                f"{self._problem.precision} precision. Check its position and velocity."
+            )
+        finer = ", or use double-single" if self._problem.precision == "single" else ""
+        return LabError(
+            f"at t = {when:.6g}, the time step of {self._describe(state, at)} collapsed to "
+            f"{state[rows.STEP, at]:.2g}. They collide, or nearly: give a softening{finer}."
+        )
+
+    def _name(self, at: int) -> str:
+        return self.particles.name(self._problem.order[at])
+
+    def _describe(self, state: np.ndarray, at: int) -> str:
+        position = np.nan_to_num(state[rows.POSITION].T)
+        (other,), (distance,) = nearest_massive(state[rows.MASS], position, np.array([at]))
+        return f"{self._name(at)}, {distance:.2g} from {self._name(other)},"
+
+    def _row(self, row: int) -> np.ndarray:
+        return self._problem.in_input_order(self._started()[row])
+
+    def _snapshot(self, state: np.ndarray, when: float) -> Particles:
+        problem = self._problem
+        return Particles(
+            problem.particles.mass,
+            problem.in_input_order(state[rows.POSITION].T),
+            problem.in_input_order(state[rows.VELOCITY].T),
+            when,
+            settings={
+                "softening": problem.softening,
+                "precision": problem.precision,
+                "gravity": problem.gravity,
+                "eta": self.eta,
+            },
+            lines=problem.particles.lines,
+        )

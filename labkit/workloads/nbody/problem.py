@@ -1,0 +1,96 @@
+"""Particles and their law of gravity, as the force kernel must be given them."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from labkit.errors import LabError, unknown
+from labkit.workloads.particles.gravity import check_gravity, coincident_pair
+from labkit.workloads.particles.state import Particles
+
+PRECISIONS = ("single", "double-single", "double")
+
+# The kernel sees lengths near 1 and masses below 2^-24, and softens by 2^-50 at the least. So
+# m / r^3 fits a float from a particle's pull on itself out to a million times the system's size.
+_HEAVIEST = 2.0**-24
+_LEAST_SOFTENING = {np.float32: 2.0**-50, np.float64: 2.0**-300}
+_WIDEST = 2.0**20
+
+
+def _power_of_two_above(value: float) -> float:
+    """Scaling by it rounds nothing."""
+    return math.ldexp(1.0, min(math.frexp(value)[1], 1023))
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    particles: Particles
+    precision: str = "double-single"
+    softening: float = 0.0
+    gravity: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.precision not in PRECISIONS:
+            raise unknown("precision", self.precision, PRECISIONS)
+        check_gravity(self.particles, self.softening, self.gravity)
+        if self.precision == "single" and self.softening == 0:
+            rounded = (self.particles.position / self.length).astype(np.float32)
+            if pair := coincident_pair(self.particles.mass, rounded):
+                first, second = map(self.particles.name, pair)
+                raise LabError(
+                    f"{first} and {second} coincide once rounded to single precision. "
+                    "Use double-single or double."
+                )
+
+    @property
+    def real(self) -> type[np.floating]:
+        return np.float64 if self.precision == "double" else np.float32
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """Particles on the device are in this order: massless ones last, as they pull nothing."""
+        return np.argsort(self.particles.mass == 0, kind="stable")
+
+    @cached_property
+    def massive(self) -> int:
+        return int(np.count_nonzero(self.particles.mass))
+
+    def in_input_order(self, values: np.ndarray) -> np.ndarray:
+        restored = np.empty(values.shape, values.dtype)
+        restored[self.order] = values
+        return restored
+
+    @cached_property
+    def length(self) -> float:
+        """The size of the bulk of the system, which a few escapers do not change."""
+        sample = self.particles.position[:: max(len(self.particles) // 1024, 1)]
+        centre = np.median(sample, axis=0)
+        typical = np.median(np.abs(sample - centre).max(axis=1))
+        farthest = np.abs(self.particles.position - centre).max()
+        return _power_of_two_above(max(typical, farthest / _WIDEST, self.softening))
+
+    @property
+    def crossing_time(self) -> float:
+        pull = self.gravity * float(self.particles.mass.sum())
+        return self.length * math.sqrt(self.length / pull) if pull else math.inf
+
+    @property
+    def kernel_softening2(self) -> np.floating:
+        return self.real(max(self.softening / self.length, _LEAST_SOFTENING[self.real]) ** 2)
+
+    @cached_property
+    def units(self) -> dict[str, float]:
+        """The first five fields of Control, in kernels/nbody.h."""
+        mass = _power_of_two_above(self.particles.mass.max()) / _HEAVIEST
+        fastest = max(np.abs(self.particles.velocity).max(), self.length / self.crossing_time)
+        speed = _power_of_two_above(fastest)
+        acceleration = self.gravity * mass / self.length / self.length
+        return {
+            "per_length": 1 / self.length,
+            "per_speed": 1 / speed,
+            "per_mass": 1 / mass,
+            "acceleration_unit": acceleration,
+            "jerk_unit": acceleration * speed / self.length,
+        }

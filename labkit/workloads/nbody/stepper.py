@@ -1,0 +1,109 @@
+"""Block steps on a team of devices. The host queues them, and looks only now and then."""
+
+import numpy as np
+
+from labkit.devices import Device
+from labkit.parallel import Team
+from labkit.workloads.nbody.force import PLAIN_GROUP, ForceKernel, Tuning
+from labkit.workloads.nbody.problem import Problem
+
+# Rows of the state, as in kernels/nbody_hermite.cl.
+POSITION, VELOCITY, ACCELERATION, JERK = (slice(row, row + 3) for row in (0, 3, 6, 9))
+STEP, STEPS, MASS, FIELDS = 13, 14, 15, 16
+
+
+class _Member:
+    """One device's copy of the run, and its four launches."""
+
+    def __init__(
+        self, device: Device, problem: Problem, tuning: Tuning | None, member: int, members: int
+    ) -> None:
+        self.device = device
+        self.force = force = ForceKernel(device, problem, tuning)
+        count = len(problem.particles)
+        self.state = device.empty((FIELDS, count), np.float64)
+        self.updates = device.zeros((count + 1, FIELDS), np.float64)
+        group = PLAIN_GROUP if device.info.kind == "gpu" else 1
+        program = device.build("nbody_hermite.cl", force.defines | {"GROUP": group})
+        shared = self.state, np.int32(count), force.control
+        share = np.int32(member), np.int32(members)
+        units = device.info.limits.multiprocessors
+        self._launches = (
+            program["predict"].bind(
+                -(-count // PLAIN_GROUP), PLAIN_GROUP, *shared, *share, force.packets, force.active
+            ),
+            force.launch,
+            program["correct"].bind(
+                2 * units, group, *shared, force.active, force.partial, self.updates
+            ),
+        )
+        self.commit = program["commit"].bind(
+            units, group, *shared, self.updates, np.int32(problem.massive)
+        )
+
+    def correct_own_share(self) -> None:
+        for launch in self._launches:
+            launch()
+
+    def own_updates(self) -> np.ndarray:
+        count = int(self.device.download(self.updates, 0, 1)[0])
+        return self.device.download(self.updates, FIELDS, count * FIELDS).reshape(count, FIELDS)
+
+
+class Stepper:
+    def __init__(self, team: Team, problem: Problem, tuning: Tuning | None) -> None:
+        self._team = team
+        self._members = [
+            _Member(device, problem, tuning, member, team.size)
+            for device, member in zip(team.devices, team.members, strict=True)
+        ]
+
+    def write_state(self, state: np.ndarray, first_row: int = 0) -> None:
+        with self._team.clock.transferring():
+            for member in self._members:
+                member.device.write(member.state, state, first_row * state.shape[1])
+
+    def read_state(self) -> np.ndarray:
+        with self._team.clock.transferring():
+            return self._members[0].device.download(self._members[0].state)
+
+    def set(self, **fields: float) -> None:
+        with self._team.clock.transferring():
+            for member in self._members:
+                member.force.read()
+                member.force.set(**fields)
+
+    def take(self, block_steps: int) -> np.void:
+        """Up to this many block steps, and then the run's Control."""
+        if self._team.size == 1:
+            self._take_alone(block_steps)
+        else:
+            self._take_together(block_steps)
+        with self._team.clock.transferring():
+            return self._members[0].force.read()
+
+    def _take_alone(self, block_steps: int) -> None:
+        (member,) = self._members
+        with self._team.clock.computing():
+            for _ in range(block_steps):
+                member.correct_own_share()
+                member.commit()
+
+    def _take_together(self, block_steps: int) -> None:
+        clock = self._team.clock
+        for taken in range(block_steps):
+            with clock.computing():
+                for member in self._members:
+                    if taken:
+                        member.commit()
+                    member.correct_own_share()
+            with clock.transferring():
+                pooled = self._team.concatenate([m.own_updates() for m in self._members])
+                message = np.vstack([np.full(FIELDS, len(pooled)), pooled])
+                for member in self._members:
+                    member.device.write(member.updates, message)
+            if not len(pooled):
+                break
+        with clock.computing():
+            for member in self._members:
+                member.commit()

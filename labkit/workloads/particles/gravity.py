@@ -1,0 +1,100 @@
+"""What every gravity solver checks first and reports last: close pairs, and the total energy."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from labkit.devices import Device, open_device
+from labkit.errors import LabError, LaunchError
+from labkit.workloads.lanes import vector_lanes
+from labkit.workloads.particles.state import Particles
+
+# Pairs in one launch. Longer launches would hold off Ctrl-C, and a display's watchdog ends them.
+_PAIRS_A_LAUNCH = 1 << 32
+
+
+@dataclass(frozen=True)
+class Energy:
+    kinetic: float
+    potential: float
+
+    @property
+    def total(self) -> float:
+        return self.kinetic + self.potential
+
+
+def check_gravity(particles: Particles, softening: float, gravity: float) -> None:
+    """Refuse constants that make no sense, and pairs whose force would be infinite."""
+    if not (math.isfinite(softening) and softening >= 0):
+        raise LabError(f"softening is {softening}; it must be zero or a positive length.")
+    if not (math.isfinite(gravity) and gravity > 0):
+        raise LabError(f"the gravitational constant is {gravity}; it must be positive.")
+    if softening == 0 and (pair := coincident_pair(particles.mass, particles.position)):
+        first, second = map(particles.name, pair)
+        raise LabError(
+            f"{first} and {second} coincide, at {particles.position[pair[0]].tolist()}, so the "
+            "force between them is infinite. Merge or move them, or give a softening."
+        )
+
+
+def coincident_pair(mass: np.ndarray, position: np.ndarray) -> tuple[int, int] | None:
+    """Two particles in one place, of which at least one has mass."""
+    # Only those that share an x need the full sort, and they are nearly always few.
+    order = np.argsort(position[:, 0])
+    tied = np.diff(position[order, 0]) == 0
+    order = np.union1d(order[:-1][tied], order[1:][tied])
+    order = order[np.lexsort(position[order].T)]
+    first, second = order[:-1], order[1:]
+    found = (position[first] == position[second]).all(axis=1) & (mass[first] + mass[second] > 0)
+    return (int(first[found][0]), int(second[found][0])) if found.any() else None
+
+
+def check_double_precision(device: Device) -> None:
+    if not device.info.limits.double_precision:
+        raise LaunchError(
+            f"{device.info.name} has no double precision, in which orbits and energies are kept. "
+            "Choose another device, such as cpu."
+        )
+
+
+def energy(
+    particles: Particles,
+    *,
+    softening: float = 0.0,
+    gravity: float = 1.0,
+    device: Device | str | None = None,
+) -> Energy:
+    """Kinetic and Plummer-softened potential energy, over all pairs, in double precision."""
+    check_gravity(particles, softening, gravity)
+    device = device if isinstance(device, Device) else open_device(device)
+    check_double_precision(device)
+    massive = particles.mass > 0
+    mass = particles.mass[massive]
+    depth = _depths(device, mass, particles.position[massive], softening)
+    with np.errstate(all="ignore"):
+        kinetic = mass * np.square(particles.velocity[massive]).sum(axis=1) / 2
+        binding = gravity * mass * depth
+    if not (finite := np.isfinite(kinetic + binding)).all():
+        culprit = particles.name(np.flatnonzero(massive)[np.argmin(finite)])
+        raise LabError(f"the energy of {culprit} overflows double precision. Check its units.")
+    return Energy(float(kinetic.sum()), 0.0 - float(binding.sum()))
+
+
+def _depths(device: Device, mass: np.ndarray, position: np.ndarray, softening: float) -> np.ndarray:
+    count = len(mass)
+    if count == 0:
+        return mass
+    defines = {"REAL": "double", "LANES": vector_lanes(device, np.float64)}
+    binding = device.build("particles_energy.cl", defines)["binding"]
+    columns = [device.upload(column) for column in (mass, *position.T)]
+    depth = device.empty(count, np.float64)
+    group = 128 if device.info.kind == "gpu" else 16
+    # A GPU needs tens of thousands of work-items to be full, however long each one runs.
+    batch = max(_PAIRS_A_LAUNCH // count, device.info.limits.multiprocessors * 8 * group)
+    for first in range(0, count, batch):
+        end = min(first + batch, count)
+        span = np.float64(softening) ** 2, np.int32(first), np.int32(end)
+        binding(-((first - end) // group), group, *columns, *span, depth)
+        device.synchronize()
+    return device.download(depth)
