@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -51,21 +52,22 @@ def _kernel_race(wanted: str | None, plain_add: bool) -> Outcome:
     grid = (xy.size // (BEST_ITEMS * BEST_THREADS),)
     ours = tuned_launch(device, (x, y, xy), BEST_ITEMS, grid, (BEST_THREADS,))
     contenders: list[Contender] = [(ours, lambda: mismatch(device, xy, expected))]
+    runs: list[Callable[[], object]]
     if plain_add:
         total = device.upload(device.download(x) + device.download(y))
         add = device.build("add.cl")["add"]
         runs = [add.bind(xy.size // 4 // threads, threads, x, y, xy) for threads in (128, 256, 512)]
-        runs_and_cupy = [*runs, lambda: cupy.add(x.handle, y.handle, out=xy.handle)]
-        contenders += [
-            (run, lambda: mismatch_on_device(device, xy, total)) for run in runs_and_cupy
-        ]
+        runs.append(partial(cupy.add, x.handle, y.handle, out=xy.handle))
+        contenders += [(run, partial(mismatch_on_device, device, xy, total)) for run in runs]
     else:
-        fused = cupy.fuse()(lambda a, b, out: cupy.copyto(out, cupy.sin(a) + cupy.cos(b)))
+
+        @cupy.fuse()
+        def fused(a: Any, b: Any, out: Any) -> None:
+            out[...] = cupy.sin(a) + cupy.cos(b)
+
         written = cupy.ElementwiseKernel("T x, T y", "T xy", "xy = sin(x) + cos(y)")
-        contenders += [
-            (lambda peer=peer: peer(x.handle, y.handle, xy.handle), contenders[0][1])  # type: ignore[misc]
-            for peer in (fused, written)
-        ]
+        runs = [partial(peer, x.handle, y.handle, xy.handle) for peer in (fused, written)]
+        contenders += [(run, partial(mismatch, device, xy, expected)) for run in runs]
     (ours_us, *theirs_us), wrong = _race(device, xy, contenders)
     return Outcome(
         xy.size / ours_us / 1e3,

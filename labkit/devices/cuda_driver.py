@@ -18,7 +18,8 @@ _ATTRIBUTES = {
     "max_blocks_per_sm": 106,
     "reserved_shared_bytes_per_block": 111,
 }
-_BLOCK, _GRID, _CLOCK_KHZ, _PCI_BUS, _PCI_DOMAIN, _CAPABILITY = 2, 5, 13, 33, 50, 75
+_BLOCK, _GRID, _CLOCK_KHZ, _CAPABILITY = 2, 5, 13, 75
+_PCI_DOMAIN_BUS_DEVICE = 50, 33, 34
 
 
 @cache
@@ -99,5 +100,5 @@ def _describe(index: int) -> DeviceInfo:
         kind="gpu",
         driver="CUDA {}.{}".format(*cuda_version()),
         limits=limits,
-        pci=f"{attribute(_PCI_DOMAIN):04x}:{attribute(_PCI_BUS):02x}",
+        pci="{:04x}:{:02x}:{:02x}".format(*map(attribute, _PCI_DOMAIN_BUS_DEVICE)),
     )

@@ -48,7 +48,8 @@ def opencl_devices() -> tuple[tuple[DeviceInfo, Any], ...]:
         platforms = cl.get_platforms()
     except (cl.Error, RuntimeError):
         return ()
-    handles = [handle for platform in platforms for handle in platform.get_devices()]
+    # The loader in PyOpenCL's wheel lists each driver in OCL_ICD_VENDORS twice.
+    handles = list(dict.fromkeys(h for platform in platforms for h in platform.get_devices()))
     handles.sort(key=lambda handle: not handle.type & cl.device_type.GPU)
     return tuple((describe(f"opencl:{i}", handle), handle) for i, handle in enumerate(handles))
 
@@ -71,14 +72,17 @@ def describe(identifier: str, handle: Any) -> DeviceInfo:
     )
     pci = None
     if "cl_nv_device_attribute_query" in handle.extensions:
-        pci = f"{handle.pci_domain_id_nv:04x}:{handle.pci_bus_id_nv:02x}"
-        for gpu in nvidia_gpus():
-            if gpu.pci == pci:
-                limits = dataclasses.replace(
-                    gpu.limits,
-                    shared_bytes_per_block=limits.shared_bytes_per_block,
-                    max_allocation_bytes=limits.max_allocation_bytes,
-                )
+        bus = f"{handle.pci_domain_id_nv:04x}:{handle.pci_bus_id_nv:02x}"
+        on_bus = [gpu for gpu in nvidia_gpus() if str(gpu.pci).startswith(bus)]
+        # A virtual machine may put several GPUs on one bus. The slot's low bits are the function.
+        in_slot = [gpu for gpu in on_bus if gpu.pci == f"{bus}:{handle.pci_slot_id_nv >> 3:02x}"]
+        for gpu in (in_slot or on_bus)[:1]:
+            pci = gpu.pci
+            limits = dataclasses.replace(
+                gpu.limits,
+                shared_bytes_per_block=limits.shared_bytes_per_block,
+                max_allocation_bytes=limits.max_allocation_bytes,
+            )
     return DeviceInfo(
         id=identifier,
         name=handle.name.strip(),

@@ -14,6 +14,7 @@ from labkit.experiment.trial import Settings, Trial
 from labkit.meters.instruments import Instruments
 from labkit.meters.timeline import Timeline
 from labkit.meters.timing import Timing, wall_ms
+from labkit.parallel import world
 
 _DIGITS = 6
 
@@ -48,7 +49,10 @@ def measure(
     found.method["checked"] = case.check is not None
     if main:
         found.method |= {"threads_per_block": math.prod(main.block), "blocks": math.prod(main.grid)}
-    if case.check and (wrong := case.check()):
+    # Ranks must agree on what follows, or some would wait for ever for the others.
+    verdicts = world().allgather((first_ms, case.check() if case.check else None))
+    first_ms = max(taken for taken, _ in verdicts)
+    if wrong := next((verdict for _, verdict in verdicts if verdict), None):
         return Trial(config, "wrong", message=wrong, method=found.method)
 
     timing = _time(device, case, settings, first_ms, found)

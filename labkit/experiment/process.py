@@ -23,6 +23,13 @@ from labkit.errors import LabError, install_command, require
 _START_S = 120
 _POLL_S = 0.05
 _LOG_TAIL = 600
+# Without these, Open MPI refuses root, as on most rented machines, and more ranks than cores.
+_OPEN_MPI = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+}
 
 
 class WorkerLost(Exception):
@@ -80,7 +87,7 @@ class Worker:
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
-                env=os.environ | {"PYTHONPATH": path} | (environment or {}),
+                env=_OPEN_MPI | dict(os.environ) | {"PYTHONPATH": path} | (environment or {}),
                 start_new_session=True,  # so that Ctrl-C reaches only the parent
             )
             self.close = weakref.finalize(self, _end, self._process, folder)

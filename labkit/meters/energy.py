@@ -28,10 +28,12 @@ class EnergyMeter:
         self._nvml = nvml = require("pynvml", "cuda")
         try:
             nvml.nvmlInit()
-            self._board = nvml.nvmlDeviceGetHandleByPciBusId(f"{device.info.pci}:00.0")
+            self._board = nvml.nvmlDeviceGetHandleByPciBusId(f"{device.info.pci}.0")
             self._joules()
         except nvml.NVMLError as error:
-            raise LabError(f"NVML gives no energy counter ({error}); Volta brought it.") from error
+            raise LabError(
+                f"NVML gives no energy counter ({error}). Cards before Volta lack it."
+            ) from error
 
     def _joules(self) -> float:
         return float(self._nvml.nvmlDeviceGetTotalEnergyConsumption(self._board)) / 1e3

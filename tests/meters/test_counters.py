@@ -79,7 +79,7 @@ def test_energy_agrees_with_the_boards_power_reading():
         pytest.skip(reason)
     hold = gpu.build("timer.cl")["hold"].bind(gpu.info.limits.multiprocessors, 32, np.uint64(10**6))
     energy = [meters.energy.read(hold, 1.0) for _ in range(3)][-1]
-    board = pynvml.nvmlDeviceGetHandleByPciBusId(f"{gpu.info.pci}:00.0")
+    board = pynvml.nvmlDeviceGetHandleByPciBusId(f"{gpu.info.pci}.0")
     assert energy.watts == pytest.approx(pynvml.nvmlDeviceGetPowerUsage(board) / 1e3, rel=0.15)
     assert energy.joules == pytest.approx(energy.watts * 1e-3)
 

@@ -20,7 +20,7 @@ def talk_rows() -> list[Config]:
 
 def _one_for_each_block_size(results: Results) -> Iterator[Config]:
     flat = results.select(_FLAT)
-    return (trial.config for trial in flat.trials() if trial.config["items"] in (1, 4))
+    return (trial.config for trial in flat.trials() if trial.config["items"] in (1, 8))
 
 
 RECORDINGS = (

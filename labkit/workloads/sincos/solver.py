@@ -10,7 +10,7 @@ from labkit.devices import Array, Device, Launch, open_device
 from labkit.devices.numba_cuda import numba_kernel
 from labkit.errors import LabError
 
-BEST_ITEMS, BEST_THREADS = 4, 256
+BEST_ITEMS, BEST_THREADS = 8, 128
 _VECTOR_BYTES = 16
 
 
