@@ -84,7 +84,7 @@ class Kernel(ABC):
         Scalars are NumPy scalars, so that their width is stated. Dynamic shared memory reaches
         OpenCL as a last `__local` argument. `extra` is the argument that `rewritten` adds.
         """
-        grid3, block3 = _dim3(grid), _dim3(block)
+        grid3, block3 = dim3(grid), dim3(block)
         self.device.info.check_launch(grid3, block3, shared_bytes)
         for argument in arguments:
             if not isinstance(argument, Array | np.generic):
@@ -273,7 +273,7 @@ def _tuple(shape: Shape) -> tuple[int, ...]:
     return tuple(map(int, shape)) if isinstance(shape, Sequence) else (int(shape),)
 
 
-def _dim3(shape: Shape) -> Dim3:
+def dim3(shape: Shape) -> Dim3:
     given = _tuple(shape)
     if not 1 <= len(given) <= 3:
         raise LaunchError(f"a grid or block has one to three dimensions, not {given}.")

@@ -9,6 +9,7 @@ from labkit.devices.cuda_driver import cuda_version, driver_problem, nvidia_gpus
 from labkit.devices.device import Device
 from labkit.devices.info import DeviceInfo
 from labkit.devices.opencl_driver import opencl_devices
+from labkit.devices.simulator import SIMULATOR, SimulatedDevice
 from labkit.errors import LabError, install_command
 
 BACKENDS = ("cuda", "opencl")
@@ -40,6 +41,8 @@ def find_device(wanted: str | None = None, backends: Sequence[str] = BACKENDS) -
     """The best device that matches an id (cuda:0), a back end, gpu, cpu, or part of a name."""
     word = (wanted or "").strip().lower()
     devices = list_devices()
+    if SIMULATOR.backend in backends:
+        devices += (SIMULATOR,)
     exact = [info for info in devices if word in (info.id, info.backend, info.kind)]
     keyword = word in ("gpu", "cpu", *BACKENDS)
     named = exact if exact or keyword else [i for i in devices if word in i.name.lower()]
@@ -75,6 +78,8 @@ def open_device(wanted: str | DeviceInfo | None = None) -> Device:
 
 @cache
 def _open(info: DeviceInfo) -> Device:
+    if info == SIMULATOR:
+        return SimulatedDevice(info)
     if info.backend == "cuda":
         from labkit.devices.cuda import CudaDevice
 

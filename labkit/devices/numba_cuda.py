@@ -10,6 +10,7 @@ import numpy as np
 
 from labkit.devices.device import Argument, Array, Device, Kernel
 from labkit.devices.ptx import Capability
+from labkit.devices.simulator import SIMULATOR, SimulatedKernel
 from labkit.errors import CompileError, require
 
 _OPTIONS = ("fastmath", "launch_bounds", "lineinfo")
@@ -36,6 +37,8 @@ def numba_ptx(function: Any, arguments: Sequence[Argument], capability: Capabili
 
 
 def numba_kernel(device: Device, function: Any, arguments: Sequence[Argument]) -> Kernel:
+    if device.info == SIMULATOR:
+        return SimulatedKernel(device, function)
     from labkit.devices.cuda import CudaDevice, CudaProgram
 
     assert isinstance(device, CudaDevice)
@@ -47,6 +50,20 @@ def numba_kernel(device: Device, function: Any, arguments: Sequence[Argument]) -
     assert isinstance(program, CudaProgram)
     (entry,) = program.resources
     return program[entry]
+
+
+def reduce_dispatcher(value: Any) -> Any:
+    """For pickling: a `@cuda.jit` function is decorated again where it arrives, which may be the
+    simulator. Gives NotImplemented for anything else."""
+    if type(value).__name__ not in ("CUDADispatcher", "FakeCUDAKernel"):
+        return NotImplemented
+    given = getattr(value, "targetoptions", {"device": getattr(value, "_device", False)})
+    options = {name: given[name] for name in (*_OPTIONS, "device") if given.get(name)}
+    return _jit, (value.py_func, options)
+
+
+def _jit(function: Any, options: dict[str, Any]) -> Any:
+    return require("numba.cuda", "cuda").jit(**options)(function)
 
 
 def _marshal(argument: Argument) -> Sequence[Any]:

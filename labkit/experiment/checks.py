@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labkit.devices import Array, Device
+from labkit.devices.simulator import SIMULATOR
 
 _C_TYPES = {np.dtype(np.float32): "float", np.dtype(np.float64): "double"}
 
@@ -14,7 +15,8 @@ def mismatch_on_device(
     device: Device, actual: Array, expected: Array, *, rtol: float = 0, atol: float = 0
 ) -> str | None:
     """None if each element is within atol + rtol × |expected|; otherwise, what differs."""
-    if actual.dtype not in _C_TYPES or actual.dtype != expected.dtype or not actual.size:
+    alike = actual.dtype in _C_TYPES and actual.dtype == expected.dtype
+    if not (alike and actual.size) or device.info == SIMULATOR:
         return mismatch(device.download(actual), device.download(expected), rtol=rtol, atol=atol)
     if actual.shape != expected.shape:
         return _shapes(actual.shape, expected.shape)

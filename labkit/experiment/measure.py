@@ -7,6 +7,7 @@ from typing import Any
 
 from labkit.devices import Device, Launch
 from labkit.devices.occupancy import occupancy
+from labkit.devices.simulator import NO_TIMINGS, SIMULATOR
 from labkit.errors import LabError
 from labkit.experiment.experiment import Case, Experiment, Work, Workbench
 from labkit.experiment.parameter import Config
@@ -54,6 +55,8 @@ def measure(
     first_ms = max(taken for taken, _ in verdicts)
     if wrong := next((verdict for _, verdict in verdicts if verdict), None):
         return Trial(config, "wrong", message=wrong, method=found.method)
+    if device.info == SIMULATOR:
+        return Trial(config, "ok", message=NO_TIMINGS, method=found.method)
 
     timing = _time(device, case, settings, first_ms, found)
     work = case.work() if callable(case.work) else case.work

@@ -1,6 +1,8 @@
 """The parent's handle on a worker process."""
 
+import io
 import os
+import pickle
 import shutil
 import signal
 import socket
@@ -18,6 +20,7 @@ from typing import Any
 import cloudpickle
 import psutil
 
+from labkit.devices.numba_cuda import reduce_dispatcher
 from labkit.errors import LabError, install_command, require
 
 _START_S = 120
@@ -30,6 +33,21 @@ _OPEN_MPI = {
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
 }
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        reduced = reduce_dispatcher(value)
+        return super().reducer_override(value) if reduced is NotImplemented else reduced
+
+
+def _pickled(value: object) -> memoryview:
+    stream = io.BytesIO()
+    try:
+        _Pickler(stream).dump(value)
+    except (pickle.PicklingError, TypeError) as error:
+        raise LabError(f"the experiment cannot be sent to its worker process: {error}.") from error
+    return stream.getbuffer()
 
 
 class WorkerLost(Exception):
@@ -101,7 +119,7 @@ class Worker:
 
     def call(self, method: str, *arguments: object, timeout_s: float = _START_S) -> Any:
         try:
-            self._connection.send_bytes(cloudpickle.dumps((method, arguments)))
+            self._connection.send_bytes(_pickled((method, arguments)))
             self._wait(lambda: self._connection.poll(_POLL_S), timeout_s)
             outcome, value = self._connection.recv()
         except (EOFError, ConnectionError):

@@ -7,7 +7,8 @@ from typing import Protocol
 
 import pandas as pd
 
-from labkit.devices import DeviceInfo, find_device
+from labkit.devices import DeviceInfo, find_device, simulator
+from labkit.devices.ceilings import Ceilings
 from labkit.errors import LabError
 from labkit.experiment.experiment import Experiment
 from labkit.experiment.header import Header, measured_header
@@ -56,6 +57,15 @@ class LiveRunner:
 
     @cached_property
     def header(self) -> Header:
+        ceilings, missing = self._survey()
+        return measured_header(
+            self.experiment, self.space, self.device, ceilings, self.settings, missing
+        )
+
+    def _survey(self) -> tuple[Ceilings | None, dict[str, str]]:
+        """The device's ceilings, and why any metric will be missing."""
+        if self.device == simulator.SIMULATOR:
+            return None, dict.fromkeys(("time", *self.experiment.shown), simulator.NO_TIMINGS)
         asked = [meter for meter in ("counters", "energy") if getattr(self.settings, meter)]
         try:
             ceilings, problems = self._worker_with(1).call("survey", ["trace", *asked])
@@ -64,10 +74,7 @@ class LiveRunner:
         for meter in asked:
             if problems[meter]:
                 raise LabError(f"cannot measure {meter} on {self.device.id}: {problems[meter]}")
-        missing = {"sm_efficiency": problems["trace"]} if problems["trace"] else {}
-        return measured_header(
-            self.experiment, self.space, self.device, ceilings, self.settings, missing
-        )
+        return ceilings, {"sm_efficiency": problems["trace"]} if problems["trace"] else {}
 
     def configurations(self, selection: Selection | None = None) -> pd.DataFrame:
         return self.space.configurations(selection)
@@ -101,7 +108,8 @@ class LiveRunner:
         if not (self._worker and self._worker.alive and self._worker.ranks == ranks):
             self.close()
             try:
-                self._worker = Worker(ranks)
+                simulated = self.device == simulator.SIMULATOR
+                self._worker = Worker(ranks, simulator.ENVIRONMENT if simulated else None)
                 self._worker.call("open", self.experiment, self.device)
             except (WorkerLost, Refused) as error:
                 if self._interrupted.is_set():

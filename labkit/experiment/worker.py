@@ -37,7 +37,9 @@ class Service:
         return ceilings(device), {meter: instruments(device).problem(meter) for meter in meters}
 
     def trial(self, config: Config, settings: Settings, timeline: bool) -> Trial:
-        if "backend" in config and (info := twin(self._info, config["backend"])):
+        if config.get("backend") in self._experiment.backends and (
+            info := twin(self._info, config["backend"])
+        ):
             self._workbench.device = open_device(info)
         try:
             return measure(self._experiment, self._workbench, config, settings, timeline)
