@@ -1,1 +1,1 @@
-"""Strategies that choose which configurations to measure."""
+"""Strategies that choose what to measure next, and the run that names a winner."""

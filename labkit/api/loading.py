@@ -1,0 +1,43 @@
+"""labkit.load and labkit.export."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+
+from labkit.errors import LabError
+from labkit.experiment import Results, Selection
+from labkit.experiment.export import export_results
+from labkit.experiment.importers import read_any
+
+Source = Results | str | PathLike[str]
+
+
+def load(path: str | PathLike[str], *, metrics: Sequence[str] | str = ()) -> Results:
+    """Read labkit's own results file, a Kernel Tuner cache, T4 or a CSV log, gzipped or not.
+
+    `metrics` names columns of a CSV that were measured, but would be taken for parameters.
+    """
+    return read_any(Path(path).expanduser(), [metrics] if isinstance(metrics, str) else metrics)
+
+
+def export(results: Source, path: str | PathLike[str]) -> None:
+    """Write a new file: .csv, .json (T4) or .jsonl (labkit's own), with .gz added to compress."""
+    export_results(results_of(results), Path(path).expanduser())
+
+
+def results_of(
+    source: Source, selection: Selection | None = None, metric: str | None = None
+) -> Results:
+    """The selected trials of some results, or of a file in which `metric` is expected."""
+    if isinstance(source, str | PathLike):
+        source = load(source, metrics=metric or ())
+    elif not isinstance(source := getattr(source, "results", source), Results):
+        raise LabError(f"expected results or the path of a file, not {type(source).__name__}.")
+    if not selection or not isinstance(selection, Mapping):
+        return source.select(selection) if selection else source
+    # Other people's headers come in any case, and `kernel=1` should find `Kernel`.
+    names = [*source.header.parameters, *source.derived]
+    spellings = {name.casefold(): name for name in names} | {name: name for name in names}
+    return source.select(
+        {spellings.get(n, spellings.get(n.casefold(), n)): v for n, v in selection.items()}
+    )

@@ -1,0 +1,117 @@
+"""labkit.tune and labkit.best."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from labkit.api.loading import Source, results_of
+from labkit.api.progress import progress
+from labkit.errors import LabError
+from labkit.experiment import (
+    Experiment,
+    LiveRunner,
+    Logbook,
+    Replay,
+    Results,
+    Runner,
+    Selection,
+    Settings,
+)
+from labkit.search.objective import Objective, choose_objective, metric_spelled
+from labkit.search.run import Plan, Search
+from labkit.search.standings import settled
+from labkit.search.tuned import Tuned, judge
+from labkit.workloads import find_experiment
+
+_NEED_ENERGY = ("energy", "power", "gflops_per_watt")
+
+
+def tune(
+    experiment: Experiment | Source,
+    parameters: Selection | None = None,
+    *,
+    budget: int | None = None,
+    seconds: float | None = None,
+    strategy: str = "guided",
+    objective: str | None = None,
+    direction: str | None = None,
+    seed: int = 0,
+    warm_start: Source | Sequence[Source] = (),
+    out: str | PathLike[str] | None = None,
+    device: str | None = None,
+    repeats: int | None = None,
+    cold: bool = False,
+    counters: bool = False,
+    energy: bool = False,
+    timeout: float | None = None,
+) -> Tuned:
+    """Search for the best configuration, on a device or by replaying results or a file.
+
+    `budget` is in distinct configurations, 100 by default, and `seconds` limits the time instead or
+    as well. The strategies are guided, random, brute_force and opentuner. `objective` is any
+    metric, by default time; `direction` (min or max) is for one whose name does not tell.
+    `warm_start` takes earlier results, from another device or size too. With `out`, each trial is
+    written to that file, and what it already holds counts as evaluated. The rest are as in `sweep`.
+    """
+    plan = Plan(strategy, budget, seconds, seed)
+    several = isinstance(warm_start, Sequence) and not isinstance(warm_start, str)
+    earlier = [results_of(each) for each in (warm_start if several else [warm_start])]
+    if _is_recording(experiment):
+        results = results_of(experiment, parameters, objective)
+        goal = choose_objective(results.header, objective, direction, results.metrics)
+        replay = Replay(settled(results, goal))
+        return _search(replay, replay.configurations(), goal, plan, earlier, out)
+    energy = energy or bool(metric_spelled(objective or "", _NEED_ENERGY))
+    counters = counters or bool(metric_spelled(objective or "", ["achieved_occupancy"]))
+    found, settings = find_experiment(experiment), Settings(repeats, cold, counters, energy)
+    with closing(LiveRunner(found, device, settings, timeout)) as runner:
+        configurations = runner.configurations(parameters)
+        goal = choose_objective(runner.header, objective, direction)
+        tuned = _search(runner, configurations, goal, plan, earlier, out)
+    if tuned.best is None:
+        return tuned
+    backend = tuned.best.get("backend", runner.device.backend)
+    return replace(tuned, launch=found.launch_line(tuned.best, backend))
+
+
+def best(
+    results: Source,
+    parameters: Selection | None = None,
+    *,
+    objective: str | None = None,
+    direction: str | None = None,
+) -> dict[str, Any]:
+    """Look up the best configuration in some results or a file, among the rows selected."""
+    chosen = results_of(results, parameters, objective)
+    found = judge(chosen, choose_objective(chosen.header, objective, direction, chosen.metrics))
+    if found.best is None:
+        raise LabError(str(found))
+    return found.best
+
+
+def _is_recording(given: object) -> bool:
+    if isinstance(given, str):
+        # An experiment's name has no dot or slash, so a mistyped path is reported as a path.
+        return Path(given).is_file() or "." in given or "/" in given
+    return isinstance(given, Results | Tuned | PathLike)
+
+
+def _search(
+    runner: Runner,
+    configurations: pd.DataFrame,
+    objective: Objective,
+    plan: Plan,
+    earlier: Sequence[Results],
+    out: str | PathLike[str] | None,
+) -> Tuned:
+    with Logbook(runner, out) as logbook:
+        search = Search(logbook, configurations, objective, plan, warm_start=earlier)
+        with progress(runner.header.experiment, search.planned) as report:
+            for _ in search:
+                report(len(search.history))
+        return search.outcome()

@@ -1,0 +1,45 @@
+"""labkit compare."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from labkit.api.explaining import compare
+from labkit.cli import common
+
+
+def command(
+    before: Path,
+    after: Path,
+    assignments: common.Assignments = None,
+    metric: Annotated[str | None, typer.Option(help="What to compare. [default: time]")] = None,
+    direction: Annotated[
+        str | None, typer.Option(help="min or max, for a metric whose name does not tell.")
+    ] = None,
+    tolerance: Annotated[
+        float, typer.Option(help="The least change that counts, as a share.")
+    ] = 0.02,
+    json: common.Json = False,
+) -> None:
+    """Find what got faster or slower between two files, beyond noise."""
+    selection = common.selection(assignments)
+    found = compare(
+        before, after, selection, metric=metric, direction=direction, tolerance=tolerance
+    )
+    if not json:
+        print(found)
+        return
+    changed = found.frame[~found.frame["verdict"].isin(["same", "failed"])]
+    configs = changed[found.parameters].to_dict("records")
+    figures = changed.drop(columns=found.parameters).to_dict("records")
+    common.print_json(
+        {
+            "metric": found.objective.name,
+            "unit": found.objective.unit,
+            **found.counts,
+            "only_before": found.only_before,
+            "only_after": found.only_after,
+            "changes": [{"config": a, **b} for a, b in zip(configs, figures, strict=True)],
+        }
+    )

@@ -1,0 +1,26 @@
+"""labkit export."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from labkit.api.loading import export, results_of
+from labkit.cli import common
+
+
+def command(
+    file: Annotated[Path, typer.Argument(help="labkit's results, Kernel Tuner's, T4 or CSV.")],
+    out: Annotated[
+        Path, typer.Option(help="A new .csv, .json (T4) or .jsonl file; add .gz to compress.")
+    ],
+    assignments: common.Assignments = None,
+    json: common.Json = False,
+) -> None:
+    """Write results as CSV, T4 or labkit's own format."""
+    results = results_of(file, common.selection(assignments))
+    export(results, out)
+    if json:
+        common.print_json({"trials": len(results), "out": str(out)})
+    else:
+        print(f"Wrote {len(results):,} trials to {out}.")

@@ -1,0 +1,84 @@
+"""labkit tune."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from labkit.api.tuning import tune
+from labkit.cli import common
+
+
+def command(
+    experiment: Annotated[
+        str,
+        typer.Argument(metavar="EXPERIMENT-OR-FILE", help="Such as sincos; a file is replayed."),
+    ],
+    assignments: common.Assignments = None,
+    budget: Annotated[
+        int | None, typer.Option(help="Distinct configurations to evaluate. [default: 100]")
+    ] = None,
+    seconds: Annotated[float | None, typer.Option(help="Stop searching after this long.")] = None,
+    strategy: Annotated[
+        str, typer.Option(help="guided, random, brute_force or opentuner.")
+    ] = "guided",
+    objective: Annotated[str | None, typer.Option(help="Any metric. [default: time]")] = None,
+    direction: Annotated[
+        str | None, typer.Option(help="min or max, for a metric whose name does not tell.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="The same seed makes the same choices.")] = 0,
+    warm_start: Annotated[
+        list[Path] | None, typer.Option(help="Earlier results to start from. It may be repeated.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="A results file, to write or resume.")] = None,
+    device: common.DeviceName = None,
+    repeats: common.Repeats = None,
+    cold: common.Cold = False,
+    counters: common.Counters = False,
+    energy: common.Energy = False,
+    timeout: common.Timeout = None,
+    json: common.Json = False,
+) -> None:
+    """Search for the best configuration, on a device or by replaying a file."""
+    tuned = tune(
+        experiment,
+        common.selection(assignments),
+        budget=budget,
+        seconds=seconds,
+        strategy=strategy,
+        objective=objective,
+        direction=direction,
+        seed=seed,
+        warm_start=warm_start or (),
+        out=out,
+        device=device,
+        repeats=repeats,
+        cold=cold,
+        counters=counters,
+        energy=energy,
+        timeout=timeout,
+    )
+    statuses = tuned.results.frame["status"].value_counts().to_dict()
+    if json:
+        common.print_json(
+            {
+                "best": tuned.best,
+                "value": tuned.value,
+                "evaluations": tuned.evaluations,
+                "objective": tuned.objective.name,
+                "unit": tuned.objective.unit,
+                "ties": tuned.ties,
+                "launch": tuned.launch,
+                "statuses": statuses,
+                "strategy": tuned.strategy,
+                "seed": tuned.seed,
+                "choosing_ms": tuned.choosing_ms,
+                "origin": tuned.results.header.origin,
+                "device": tuned.results.header.device.name,
+            }
+        )
+    else:
+        print(tuned)
+    # A check that failed in a recording was someone else's, at another time.
+    if tuned.best is None or ("wrong" in statuses and tuned.results.header.origin == "measured"):
+        raise typer.Exit(1)

@@ -1,0 +1,121 @@
+"""The default strategy: a model of the landscape alternates between scouting and climbing.
+
+GPU landscapes are smooth plateaus with narrow peaks, where a compiler or a cache happens to do
+well. Always taking the model's favourite polishes the plateau and misses the peaks. So a scouting
+step takes, of the configurations that the model rates highly, the one least like any tried; and a
+climbing step takes the most promising neighbour of the best.
+
+Each choice depends only on the history and the seed, so a resumed run goes on as if never stopped.
+"""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import special
+from threadpoolctl import ThreadpoolController
+
+from labkit.search.grid import Rows
+from labkit.search.history import History, Proposals
+from labkit.search.surrogate import Floats, Surrogate, alignment
+
+_OPENING = 8  # trials spread over the space before there is anything to model
+_POOL = 1_000  # configurations drawn for one choice
+_SCOUTED = 0.05  # the best share of the pool, by the model
+_ALIGNED_BONUS = 0.2  # standard deviations, for each size that is a power of two
+_LEADERS = 4
+_LEARN_EVERY = 4  # trials
+_MOST_MODELLED = 128  # trials, which bounds the time of a choice
+
+
+def guided(history: History, seed: int) -> Proposals:
+    chooser, threads = _Chooser(history), ThreadpoolController()
+    while True:
+        # The matrices are small, so BLAS's threads would only wait for each other.
+        with threads.limit(limits=1, user_api="blas"):
+            row = chooser.choose(np.random.default_rng([seed, len(history)]))
+        yield row
+
+
+class _Chooser:
+    def __init__(self, history: History) -> None:
+        self._history, self._grid = history, history.grid
+        self._model = Surrogate(self._grid, history.hints)
+        self._learnt_from = 0
+        self._neighbours: dict[int, Rows] = {}
+        self._bonus = np.zeros(self._grid.size, np.float32)
+        for axis in self._grid.axes:
+            if (powers := alignment(axis)) is not None:
+                self._bonus += _ALIGNED_BONUS * powers[axis.codes]
+
+    def choose(self, random: np.random.Generator) -> int:
+        history, pool = self._history, self._pool(random)
+        if len(history) < _OPENING or not np.isfinite(history.costs).any():
+            return self._opening(pool)
+        if self._learnt_from != (count := len(history) - len(history) % _LEARN_EVERY):
+            self._model.learn(*self._evidence(count))
+            self._learnt_from = count
+        rows, scores = self._evidence(len(history))
+        near = self._near(rows[:_LEADERS]) if len(history) % 2 else pool[:0]
+        if len(near):
+            near = near if len(near) <= _POOL else random.choice(near, _POOL, replace=False)
+            mean, deviation = self._model.predict(rows, scores, near)
+            return int(near[_expected_improvement(mean - scores[0], deviation).argmax()])
+        mean = self._model.predict(rows, scores, pool)[0] + self._bonus[pool]
+        promising = pool[np.argsort(-mean, kind="stable")[: max(3, int(_SCOUTED * len(pool)))]]
+        crowding = np.exp(-self._grid.differences(promising, np.array(history.rows))).sum(axis=1)
+        return int(promising[crowding.argmin()])
+
+    def _pool(self, random: np.random.Generator) -> Rows:
+        tried = self._history.tried
+        if len(tried) > 4 * max(_POOL, len(self._history)):
+            drawn = random.choice(len(tried), _POOL, replace=False)
+            return drawn[~tried[drawn]]
+        return random.permutation(np.flatnonzero(~tried))[:_POOL]
+
+    def _opening(self, pool: Rows) -> int:
+        """One that shares the fewest values with those tried, so that every value gets a turn."""
+        history = self._history
+        if history.hints is not None and len(history) < _OPENING:
+            pool = pool[np.argsort(-history.hints[pool])[: max(3, int(_SCOUTED * len(pool)))]]
+        recent = np.array(history.rows[-_MOST_MODELLED:], np.intp)
+        return int(pool[self._grid.differences(pool[:200], recent).sum(axis=1).argmax()])
+
+    def _evidence(self, count: int) -> tuple[Rows, Floats]:
+        """Of the first `count` trials, those to model, the best first, and their scores."""
+        costs = np.array(self._history.costs[:count])
+        order = np.argsort(costs, kind="stable")
+        if count > _MOST_MODELLED:
+            half = _MOST_MODELLED // 2
+            order = np.append(order[:half], order[np.linspace(half, count - 1, half).astype(int)])
+        return np.array(self._history.rows)[order], _scores(costs[order])
+
+    def _near(self, leaders: Rows) -> Rows:
+        """The untried neighbours of the first leader that has any."""
+        for leader in leaders.tolist():
+            if leader not in self._neighbours:
+                differences = self._grid.differences(slice(None), np.array([leader]))[:, 0]
+                # Under a constraint such as a fixed product, no parameter can change alone.
+                least = differences[differences > 0].min()
+                self._neighbours[leader] = np.flatnonzero(differences == least)
+            near = self._neighbours[leader]
+            if len(untried := near[~self._history.tried[near]]):
+                return untried
+        return leaders[:0]
+
+
+def _scores(costs: NDArray[np.float64]) -> Floats:
+    """Higher is better. Ranks tell the slow ones apart, and ratios show how far a leader leads."""
+    ranks = pd.Series(costs).rank(na_option="bottom").to_numpy()
+    scores = _standardised(-special.ndtri((ranks - 0.5) / len(costs)))
+    costs = np.nan_to_num(costs, nan=max(costs[np.isfinite(costs)], default=0))
+    gains = costs.min() / costs if costs.min() > 0 else -costs / (np.abs(costs).max() or 1)
+    return _standardised(scores + _standardised(gains))
+
+
+def _standardised(values: Floats) -> Floats:
+    return (values - values.mean()) / (values.std() + 1e-12)
+
+
+def _expected_improvement(lead: Floats, deviation: Floats) -> Floats:
+    z = lead / deviation
+    return deviation * (z * special.ndtr(z) + np.exp(-z * z / 2) / np.sqrt(2 * np.pi))
