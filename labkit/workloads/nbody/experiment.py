@@ -1,7 +1,6 @@
 """`nbody`, the force kernel alone, and `nbody-run`, a whole block-step integration."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -75,7 +74,7 @@ class ForceExperiment(Experiment):
                 Parameter(
                     "group",
                     groups,
-                    (32, 64, 128, 256, 512) if gpu else (1, 4, 16),
+                    (32, 64, 128, 256, 512) if gpu else (1, 4),
                     "work-items in a work-group",
                 ),
                 Parameter(
@@ -134,17 +133,20 @@ def _solved(count: int) -> tuple[Particles, np.ndarray, np.ndarray]:
     return particles, sample, reference_forces(particles, sample)
 
 
-@dataclass
-class _Integration:
-    """One configuration of `nbody-run`. Its time covers the first forces, and the last download."""
+class Integration:
+    """One configuration of `nbody-run`. Its time covers the first forces, and the last download.
 
-    team: Team
-    whole: Device  # all of the CPU, where the team has only some cores of it
-    start: Particles
-    start_energy: float
-    precision: str
-    until: float
-    measured: dict[str, float] = field(default_factory=dict)
+    Energies are summed on `judge`: all of the CPU, where the team has only some of its cores.
+    """
+
+    def __init__(
+        self, team: Team, judge: Device, start: Particles, precision: str, until: float
+    ) -> None:
+        self.team, self.judge, self.start = team, judge, start
+        self.precision, self.until = precision, until
+        self.measured: dict[str, float] = {}
+        # PoCL finishes compiling a kernel at its first launch, which must not be in the timed run.
+        Hermite(plummer(2), precision=precision, device=team).advance(2**-12)
 
     def reset(self) -> None:
         self.hermite = Hermite(self.start, precision=self.precision, device=self.team)
@@ -161,7 +163,7 @@ class _Integration:
 
     def check(self) -> str | None:
         end = self.hermite.particles
-        error = abs(_energy_on_rank_0(self.team, self.whole, end) / self.start_energy - 1)
+        error = abs(self._energy(end) / self._energy(self.start) - 1)
         self.measured["energy_error"] = error
         if not error <= _ENERGY_TOLERANCE[self.precision]:
             return f"the energy changed by {error:.1e} of itself"
@@ -176,10 +178,11 @@ class _Integration:
         pairs = self.hermite.progress.pairs
         return Work(FLOPS_A_PAIR["jerk"] * pairs, None, pairs, _roof(self.precision))
 
-
-def _energy_on_rank_0(team: Team, device: Device, particles: Particles) -> float:
-    total = energy(particles, device=device).total if team.ranks.rank == 0 else None
-    return team.ranks.broadcast(total)
+    def _energy(self, particles: Particles) -> float:
+        ranks = self.team.ranks
+        return ranks.broadcast(
+            energy(particles, device=self.judge).total if ranks.rank == 0 else None
+        )
 
 
 class RunExperiment(Experiment):
@@ -225,17 +228,9 @@ class RunExperiment(Experiment):
         return device_counts.ranks_for(config)
 
     def prepare(self, workbench: Workbench, config: Config) -> Case:
-        device, count = workbench.device, config["n"]
+        device, start = workbench.device, plummer(config["n"])
         team = device_counts.team_for(device, config)
-        start = plummer(count)
-        start_energy = workbench.keep(
-            "energy", count, lambda: _energy_on_rank_0(team, device, start)
-        )
-        whole = _Integration(
-            team, device, start, start_energy, config["precision"], config["until"]
-        )
-        # PoCL finishes compiling a kernel at its first launch, which must not be in the timed run.
-        Hermite(plummer(2), precision=config["precision"], device=team).advance(2**-12)
+        whole = Integration(team, device, start, config["precision"], config["until"])
         return Case(
             whole.run,
             whole.check,

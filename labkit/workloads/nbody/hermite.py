@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,7 @@ _LONGEST_BATCH = 1024
 # The pace of a run is judged over this many block steps: more than any passing encounter takes.
 _PACE_WINDOW = 8192
 _HANDFUL = 8
+_HOGGING = 100  # times the steps of the median particle
 
 
 def default_eta(count: int) -> float:
@@ -80,6 +82,12 @@ class Hermite:
         self.progress = Progress(particles.time, 0, 0, math.nan)
 
     @property
+    def settings(self) -> dict[str, Any]:
+        """The keywords that continue this run from one of its snapshots."""
+        law = {name: getattr(self._problem, name) for name in ("precision", "softening", "gravity")}
+        return law | {"eta": self.eta}
+
+    @property
     def time_steps(self) -> np.ndarray:
         """The step that each particle will take next."""
         return self._row(rows.STEP)
@@ -92,6 +100,18 @@ class Hermite:
         problem, device = self._problem, self.team.devices[0]
         return energy(
             self.particles, softening=problem.softening, gravity=problem.gravity, device=device
+        )
+
+    def bottleneck(self) -> str | None:
+        """Words on the particle that has caused most of the block steps, if there is one."""
+        state = self._started()
+        steps = state[rows.STEPS]
+        share = steps.max() / max(self.progress.block_steps, 1)
+        if share < 0.5 or steps.max() < _HOGGING * np.median(steps):
+            return None
+        return (
+            f"{self._describe(state, int(steps.argmax()))} was in {share:.0%} of the block steps. "
+            "If that is a hard binary, a softening or merging the pair would speed the run."
         )
 
     def advance(self, until: float, watch: Callable[[Progress], None] | None = None) -> Particles:
@@ -117,7 +137,7 @@ class Hermite:
         self._stepper.set(
             now=0, next=0, until=span, min_step=min_step, shortest=shortest, count=0, failed=NOBODY
         )
-        self._run(start, span, watch)
+        self._run(start, until, watch)
         self._state = self._stepper.read_state()
         self.particles = self._snapshot(self._state, until)
         self._interrupted = False
@@ -148,8 +168,8 @@ class Hermite:
         self._state = state
         return state
 
-    def _run(self, start: float, span: float, watch: Callable[[Progress], None] | None) -> None:
-        batch, judged = 4, None
+    def _run(self, start: float, until: float, watch: Callable[[Progress], None] | None) -> None:
+        batch, judged, span = 4, None, until - start
         while True:
             began = time.perf_counter()
             control = self._stepper.take(batch)
@@ -157,14 +177,16 @@ class Hermite:
             if control["failed"] != NOBODY:
                 raise self._collapse(self._stepper.read_state(), control["failed"], start + now)
             done = int(control["block_steps"])
-            self.progress = Progress(start + now, done, int(control["pairs"]), step)
+            self.progress = Progress(
+                until if now == span else start + now, done, int(control["pairs"]), step
+            )
             if watch:
                 watch(self.progress)
             if now == span:
                 return
             judged = judged or self.progress
             if done - judged.block_steps >= _PACE_WINDOW:
-                self._check_pace(judged, start + span)
+                self._check_pace(judged, until)
                 judged = self.progress
             # Steps queued past the end do nothing, but each still costs its launches.
             affordable = batch * _LOOK_EVERY_SECONDS / (time.perf_counter() - began)
@@ -215,11 +237,6 @@ class Hermite:
             problem.in_input_order(state[rows.POSITION].T),
             problem.in_input_order(state[rows.VELOCITY].T),
             when,
-            settings={
-                "softening": problem.softening,
-                "precision": problem.precision,
-                "gravity": problem.gravity,
-                "eta": self.eta,
-            },
+            settings=self.settings,
             lines=problem.particles.lines,
         )

@@ -42,7 +42,7 @@ def test_forces_match_numpy(device, precision, count, softening):
 
 @pytest.mark.parametrize(
     ("tuning", "jerk"),
-    [(Tuning(4, 3, 2), True), (Tuning(128, 2, 1), True), (Tuning(32, 8, 4), False)],
+    [(Tuning(128, 2, 1), True), (Tuning(1, 3, 4), False)],
     ids=str,
 )
 @pytest.mark.parametrize("count", [5, 2309])

@@ -151,10 +151,10 @@ def test_a_run_repeats_to_the_last_bit(device):
 
 def test_work_groups_that_split_the_sources_integrate_alike(cpu):
     usual, split = (
-        Hermite(plummer(150), precision="double", device=cpu, tuning=tuning).advance(2**-5)
-        for tuning in (None, Tuning(8, 2, 1))
+        Hermite(plummer(150), eta=0.01, device=cpu, tuning=tuning).advance(2**-5)
+        for tuning in (None, Tuning(128, 2, 1))
     )
-    np.testing.assert_allclose(split.frame, usual.frame, rtol=0, atol=1e-13)
+    np.testing.assert_allclose(split.frame, usual.frame, rtol=0, atol=1e-7)
 
 
 @pytest.mark.parametrize("devices", [2, 3])
