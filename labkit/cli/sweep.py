@@ -61,7 +61,7 @@ def _summarise(results: Results, statuses: dict[str, int]) -> None:
     for position in frame[frame["status"] != "ok"].drop_duplicates("status").index:
         trial = results.trial(position)
         print(f"{trial.status}, for example {spelled(trial.config)}: {trial.message}")
-    if "ok" in statuses:
+    if "time" in results.metrics:
         varied = [name for name in header.parameters if frame[name].nunique() > 1]
         metrics = [
             m for m in dict.fromkeys(["time", *header.shown, "rate"]) if m in results.metrics

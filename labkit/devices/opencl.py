@@ -48,7 +48,8 @@ class OpenCLDevice(Device):
         for _ in range(repeats):
             if before:
                 before()
-            self.events = events = []
+            events: list[Any] = []
+            self.events = events
             try:
                 run()
             finally:

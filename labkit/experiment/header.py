@@ -137,11 +137,15 @@ def _described(parameter: Parameter) -> dict[str, Any]:
         if isinstance(allowed, range)
         else list(allowed),
         "setup": parameter.setup,
+        "follows": parameter.follows,
     }
 
 
 @cache
 def _versions() -> dict[str, str]:
-    found = {name: next(metadata.distributions(name=name), None) for name in _LIBRARIES}
-    libraries = {name: package.version for name, package in found.items() if package}
+    libraries = {
+        name: package.version
+        for name in _LIBRARIES
+        for package in metadata.distributions(name=name)
+    }
     return {"python": platform.python_version(), **libraries}

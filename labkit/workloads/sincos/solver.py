@@ -34,7 +34,8 @@ def talk_launch(
     grid: Sequence[int],
     block: Sequence[int],
 ) -> Launch:
-    arguments = *arrays, np.int64(size), np.int32(dimensions(grid)), np.int32(dimensions(block))
+    scalars = np.int64(size), np.int32(dimensions(grid)), np.int32(dimensions(block))
+    arguments: list[Array | np.generic] = [*arrays, *scalars]
     if device.info.backend == "cuda":
         from labkit.workloads.sincos.kernels import TALK
 

@@ -1,6 +1,7 @@
 """The launch configurations of sincos, by the rules of Queiroz, Gonçalves and Goldman (2018)."""
 
 import math
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -140,7 +141,7 @@ def sincos_space(device: DeviceInfo) -> Space:
             _grid_mismatch,
         ),
     ]
-    quantities = {
+    quantities: dict[str, Callable[..., int]] = {
         "needed": _threads_needed,
         "threads": lambda bx, by, bz: bx * by * bz,
         "blocks_needed": lambda needed, threads: _ceil(needed, threads),
