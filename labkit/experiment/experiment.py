@@ -47,6 +47,7 @@ class Case:
     main_kernel: str | None = None  # whose resources to report; by default the largest launch's
     metered: Step | None = None  # a shorter run for the meters, where `run` is long
     measurements: Callable[[], Mapping[str, float]] | None = None  # the experiment's own metrics
+    derived: Callable[[Mapping[str, Any]], Mapping[str, float]] | None = None  # from time and rates
     timeline: Callable[[], Timeline] | None = None  # in place of the timeline of blocks
     note: str = ""  # shown with the trial
 

@@ -63,6 +63,8 @@ def measure(
     _rates(work, timing.median_ms / 1e3, found)
     if case.measurements:
         found.metrics |= case.measurements()
+    if case.derived:
+        found.metrics |= case.derived(found.metrics)
     if timeline and case.timeline:
         found.timeline = case.timeline()
     if main and device.info.nvidia:
