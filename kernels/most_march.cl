@@ -1,0 +1,108 @@
+// STEPS whole MOST steps for one trip to memory. A work-group of BX items marches north over `span`
+// rows, and each item carries CELLS neighbouring columns in registers.
+//
+// The sweeps form a pipeline. An eastward sweep gets its neighbours through local memory. A
+// northward one remembers the row before, so it hands on a row that is one behind the row it took.
+// Each step spoils one more cell around the group's patch, so patches overlap by STEPS cells.
+//
+// Constants: BX, CELLS (1, 2 or 4; 1 with several LANES), STEPS, and NORTHWARD if the first sweep
+// is the northward one. Traffic per cell and trip: reads u, v, a, c0 and writes u, v, a: 28 bytes
+// in single precision.
+#include "most_record.h"
+
+#define COLUMNS (CELLS * LANES)
+#define OVERLAP ((STEPS + COLUMNS - 1) / COLUMNS * COLUMNS)
+
+INLINE void load(Cell *row, __global const real *state, __global const real *celerity, int x, int y,
+                 int pitch, bool inside) {
+    EACH_CELL row[i] = land();
+    if (inside) {
+        __global const real *at = state + (size_t)y * 3 * pitch + x;
+        Run u = read_run(at), v = read_run(at + pitch), a = read_run(at + 2 * pitch);
+        Run c0 = read_run(celerity + (size_t)y * pitch + x);
+        EACH_CELL row[i] = cell(u.at[i], v.at[i], a.at[i], c0.at[i]);
+    }
+}
+
+INLINE void store(const Cell *row, __global real *state, int x, int y, int pitch) {
+    Run u, v, a;
+    EACH_CELL {
+        u.at[i] = row[i].u;
+        v.at[i] = row[i].v;
+        a.at[i] = row[i].a;
+    }
+    __global real *at = state + (size_t)y * 3 * pitch + x;
+    write_run(at, u);
+    write_run(at + pitch, v);
+    write_run(at + 2 * pitch, a);
+}
+
+INLINE void east_stage(Cell *row, LOCAL_POINTER Cell *ends, real ratio, int x, int west, int east) {
+    int item = get_local_id(0);
+    LOCAL_POINTER Cell *last_cells = CELLS == 1 ? ends : ends + BX;
+    ends[item] = row[0];
+    last_cells[item] = row[CELLS - 1];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    sweep_east(row, last_cells[item > 0 ? item - 1 : 0], ends[item + 1 < BX ? item + 1 : item],
+               ratio, x, west, east);
+}
+
+// Takes row y + 1 and gives back row y, which waited in `held` with the faces to its south.
+INLINE void north_stage(Cell *row, Cell *held, Face *below, real ratio, real curvature, int y,
+                        int south, int north) {
+    Face above[CELLS];
+    EACH_CELL above[i] = face(held[i], turned(row[i]));
+    sweep_north(held, below, above, ratio, curvature, y, south, north);
+    EACH_CELL {
+        Cell taken = turned(row[i]);
+        row[i] = turned(held[i]);
+        held[i] = taken;
+        below[i] = above[i];
+    }
+}
+
+__kernel void GROUP_SIZE(BX, 1, 1)
+    most_march(__global const real *restrict before, __global real *restrict after, int span,
+               GRID RECORDS) {
+    // Eastward sweeps use the two halves in turn, so that one barrier a sweep is enough.
+    __local Cell ends[2][CELLS == 1 ? BX : 2 * BX];
+    int offset = (int)get_local_id(0) * COLUMNS;
+    int x = (int)get_group_id(0) * (BX * COLUMNS - 2 * OVERLAP) - OVERLAP + offset;
+    int first = (int)get_group_id(1) * span, last = min(first + span, height);
+    bool on_grid = x >= 0 && x < pitch;
+    bool owned = on_grid && offset >= OVERLAP && offset < BX * COLUMNS - OVERLAP;
+    int end = min(last + STEPS, height);
+
+    Cell next[CELLS], held[STEPS][CELLS];
+    Face below[STEPS][CELLS];
+#pragma unroll
+    for (int step = 0; step < STEPS; step++)
+        EACH_CELL {
+            held[step][i] = land();
+            below[step][i] = face(land(), land());
+        }
+
+    load(next, before, celerity, x, first - STEPS, pitch, on_grid && first >= STEPS);
+    for (int front = first - STEPS; front < last + STEPS; front++) {
+        Cell row[CELLS];
+        EACH_CELL row[i] = next[i];
+        // Asked for now and used a row later, which hides the wait for memory.
+        load(next, before, celerity, x, front + 1, pitch,
+             on_grid && front >= -1 && front + 1 < end);
+#pragma unroll
+        for (int step = 0; step < STEPS; step++) {
+            int y = front - step - 1;
+            bool north_first = (step + NORTHWARD) & 1;
+            if (north_first)
+                north_stage(row, held[step], below[step], ry, CURVATURE(y), y, south, north);
+            east_stage(row, ends[(front * STEPS + step) & 1],
+                       EASTWARD_RATIO(north_first ? y : y + 1), x, west, east);
+            if (!north_first)
+                north_stage(row, held[step], below[step], ry, CURVATURE(y), y, south, north);
+            if (RECORD && owned && y >= first && y < last)
+                RECORD_CELLS(row, x, y, step + 1);
+        }
+        if (owned && front - STEPS >= first)
+            store(row, after, x, front - STEPS, pitch);
+    }
+}

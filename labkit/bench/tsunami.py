@@ -1,0 +1,44 @@
+"""The MOST kernels beside the memory roof: a copy that moves 28 bytes for each cell."""
+
+from labkit.bench.outcome import Benchmark, Outcome
+from labkit.devices import open_device
+from labkit.devices.ceilings import measure_ceilings
+from labkit.errors import LabError
+from labkit.meters.timing import Timer
+from labkit.parallel import open_team
+from labkit.workloads.tsunami.course import Course
+from labkit.workloads.tsunami.ladder import default_rung
+from labkit.workloads.tsunami.space import TALK_SIZES, TALK_STEPS, memory_rule
+
+BYTES_PER_CELL = 28
+# The talk's largest run would keep a small CPU busy for minutes.
+_CPU_SIZE, _CPU_STEPS = 2000, 24
+
+
+def _against_copy(wanted: str | None, kernel: str) -> Outcome:
+    device = open_device(wanted)
+    gpu = device.info.kind == "gpu"
+    size, steps = (TALK_SIZES[-1], TALK_STEPS) if gpu else (_CPU_SIZE, _CPU_STEPS)
+    if problem := memory_rule(device.info).breach({"size": size, "precision": "single"}):
+        raise LabError(f"{problem}.")
+    rung = default_rung(device.info, (size, size), kernel, "single")
+    course = Course(open_team(device), size, rung)
+    timing = Timer(device).by_events(lambda: course.ocean.advance(steps), course.reset)
+    wrong = course.check()
+    copy_gbs = measure_ceilings(device).bandwidth_gbs
+    return Outcome(
+        size**2 * steps / timing.median_ms / 1e6,
+        copy_gbs / BYTES_PER_CELL,
+        "G cells/s",
+        f"the copy bandwidth at {BYTES_PER_CELL} bytes a cell",
+        device.info.name,
+        wrong,
+        {"size": size, "steps": steps, "copy_gbs": copy_gbs, "backend": device.info.backend}
+        | vars(rung),
+    )
+
+
+BENCHMARKS: dict[str, Benchmark] = {
+    "most": lambda device: _against_copy(device, "fused"),
+    "most-multistep": lambda device: _against_copy(device, "multistep"),
+}

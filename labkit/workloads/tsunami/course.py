@@ -1,0 +1,87 @@
+"""The tiled sea on a team of devices, ready to be run again and again, and checked."""
+
+import math
+
+import numpy as np
+
+from labkit.devices import Array
+from labkit.experiment.checks import mismatch_on_device
+from labkit.parallel import Team
+from labkit.workloads.tsunami import reference
+from labkit.workloads.tsunami.ladder import Rung
+from labkit.workloads.tsunami.ocean import Ocean
+from labkit.workloads.tsunami.scenes import PERIOD, tiled_sea
+from labkit.workloads.tsunami.sea import departure
+from labkit.workloads.tsunami.strip import Strip, Watch
+
+# Several of the longest trips, and two exchanges of halos.
+CHECKED_STEPS = 24
+# Velocities and departures are in m/s, and about 0.03 here. In double precision the reference,
+# which carries the full invariants, is the less exact of the two.
+_TOLERANCE = {"single": 2e-6, "double": 1e-10}
+# The waves are a metre or two high, which drives no current near this.
+_BOUND = 5.0
+_BATCH_ROWS = 64
+
+
+class Course:
+    """With `record`, the kernels also keep peaks and arrivals, as they do in `simulate`."""
+
+    def __init__(self, team: Team, size: int, rung: Rung, record: bool = False) -> None:
+        watch = Watch(np.empty((0, 2), int), 0.01, 0) if record else None
+        self.ocean = Ocean(team, tiled_sea(size), rung, watch)
+        self._starts = [s.device.empty(s.state.shape, s.state.dtype) for s in self.ocean.strips]
+        for strip, start in zip(self.ocean.strips, self._starts, strict=True):
+            strip.device.copy(start, strip.state)
+        state, stand_ins = _expected(size)
+        self._expected = [_spread(strip, state, stand_ins) for strip in self.ocean.strips]
+
+    def reset(self) -> None:
+        for strip, start in zip(self.ocean.strips, self._starts, strict=True):
+            strip.restart(start)
+
+    def poison(self) -> None:
+        for strip in self.ocean.strips:
+            strip.spoil()
+
+    def check(self) -> str | None:
+        """The run just made must be bounded, and a short one must match NumPy in every cell."""
+        if wrong := self._mismatch(_BOUND):
+            return f"the run blew up: {wrong}"
+        self.reset()
+        self.poison()
+        self.ocean.advance(CHECKED_STEPS)
+        return self._mismatch(_TOLERANCE[self.ocean.strips[0].rung.precision])
+
+    def _mismatch(self, tolerance: float) -> str | None:
+        found = [
+            mismatch_on_device(strip.device, strip.state, expected, atol=tolerance)
+            for strip, expected in zip(self.ocean.strips, self._expected, strict=True)
+        ]
+        everywhere = self.ocean.team.ranks.allgather(next(filter(None, found), None))
+        return next(filter(None, everywhere), None)
+
+
+def _expected(size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The reference on a small sea, and which of its rows and columns each of ours must equal.
+
+    News of an edge travels one cell a step, and further in the sea still repeats. So whole tiles
+    can be cut from the middle without changing any value.
+    """
+    margin = CHECKED_STEPS + 1
+    cut = PERIOD * max(math.floor((size - 2 * margin) / PERIOD) - 1, 0)
+    sea = tiled_sea(size - cut)
+    state = reference.evolve(sea, CHECKED_STEPS)
+    state[2] = departure(sea.depth.astype(float), state[2])
+    index = np.arange(size)
+    return state, index - np.clip((index - margin) // PERIOD * PERIOD, 0, cut)
+
+
+def _spread(strip: Strip, state: np.ndarray, stand_ins: np.ndarray) -> Array:
+    lines = np.zeros((state.shape[1], 3, strip.pitch), strip.state.dtype)
+    lines[..., : strip.width] = np.moveaxis(state[..., stand_ins], 0, 1)
+    expected = strip.device.empty(strip.state.shape, strip.state.dtype)
+    for first in range(0, len(strip.held), _BATCH_ROWS):
+        rows = stand_ins[strip.held[first : first + _BATCH_ROWS]]
+        strip.device.write(expected, lines[rows], first * 3 * strip.pitch)
+    return expected

@@ -1,0 +1,197 @@
+"""Earthquake sources: a table of rectangular subfaults, and how they lift the sea floor."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from dataclasses import fields as dataclass_fields
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from scipy.interpolate import RectBivariateSpline
+
+from labkit.errors import LabError
+from labkit.workloads.tsunami import okada
+from labkit.workloads.tsunami.formats import tables
+from labkit.workloads.tsunami.sea import EARTH_RADIUS_M
+
+MAX_SUBFAULTS = 50_000
+REFERENCES = ("top center", "centroid")
+_OTHER_NAMES = {
+    **{"longitude": "lon", "x": "lon", "x_m": "lon", "latitude": "lat", "y": "lat", "y_m": "lat"},
+    **{f"{angle}_deg": angle for angle in ("lon", "lat", "strike", "dip", "rake")},
+}
+# Published tables round depths, so a fault that breaks the surface may seem to stand this proud.
+_ROUNDING_KM = 0.1
+# Up to this many (subfault, node) pairs are all evaluated. Beyond, far fields are interpolated.
+_EXACT_PAIRS = 1_000_000
+_NEAR_STRIDES = 6
+_BATCH_NODES = 2**15
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A rectangle of uniform slip. Angles are in degrees, by Aki and Richards' convention.
+
+    `lon`, `lat` and `depth_km` place its `reference` point: "top center" or "centroid". On a
+    Cartesian grid `lon` and `lat` are x and y in metres.
+    """
+
+    lon: float
+    lat: float
+    reference: str
+    depth_km: float
+    strike: float
+    dip: float
+    rake: float
+    length_km: float
+    width_km: float
+    slip_m: float
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if name != "reference" and not math.isfinite(value):
+                raise LabError(f"{name} is {value}, and must be a finite number.")
+        if self.reference not in REFERENCES:
+            raise LabError(f"reference is {self.reference!r}; use 'top center' or 'centroid'.")
+        if not 0 <= self.dip <= 90:
+            raise LabError(f"dip is {self.dip:g}°, and must be from 0 to 90.")
+        for name, most in ("length_km", 5000), ("width_km", 1000), ("depth_km", 1000):
+            value = getattr(self, name)
+            if value > most or value < 0 or (value == 0 and name != "depth_km"):
+                raise LabError(f"{name} is {value:g}; it is in kilometres, from 0 to {most}.")
+        if self.top_km < -_ROUNDING_KM:
+            raise LabError(
+                f"the fault's top edge is {-self.top_km:.1f} km above the sea floor. Is "
+                f"depth_km = {self.depth_km:g} that of its top center, and not its centroid?"
+            )
+
+    @property
+    def _below_top(self) -> float:
+        """How far down dip the reference point is, as a share of the width."""
+        return 0.5 if self.reference == "centroid" else 0.0
+
+    @property
+    def top_km(self) -> float:
+        return self.depth_km - self._below_top * self.width_km * math.sin(math.radians(self.dip))
+
+    def lift(self, east_m: np.ndarray, north_m: np.ndarray) -> np.ndarray:
+        """The sea floor's rise in metres, at these distances from the reference point."""
+        strike, dip, rake = map(math.radians, (self.strike, self.dip, self.rake))
+        length, width = 1000 * self.length_km, 1000 * self.width_km
+        along = east_m * math.sin(strike) + north_m * math.cos(strike)
+        left = north_m * math.sin(strike) - east_m * math.cos(strike)
+        return okada.displacement(
+            along + length / 2,
+            left + (1 - self._below_top) * width * math.cos(dip),
+            bottom=1000 * max(self.top_km, 0) + width * math.sin(dip),
+            dip_deg=self.dip,
+            length=length,
+            width=width,
+            slip=(self.slip_m * math.cos(rake), self.slip_m * math.sin(rake), 0.0),
+        )[2]
+
+
+COLUMNS = tuple(field.name for field in dataclass_fields(Fault))
+
+
+def read_faults(path: str | PathLike[str]) -> list[Fault]:
+    """The subfaults of a CSV file that has a column for each field of `Fault`."""
+    path = Path(path).expanduser()
+    layout = tables.find_layout(path, lambda words: len({*map(_column, words)} & {*COLUMNS}) > 3)
+    if layout is None:
+        raise LabError(f"{path} has no header. It is UTF-8 text that starts: {','.join(COLUMNS)}")
+    names = [*map(_column, tables.fields(layout.lines[layout.first], layout.separator))]
+    if wrong := [name for name in COLUMNS if names.count(name) != 1]:
+        raise LabError(f"{path} needs one column each for {', '.join(wrong)}; it has {names}.")
+    faults = []
+    with tables.open_text(path) as file:
+        for index, line in enumerate(file):
+            if index <= layout.first or line.lstrip().startswith("#"):
+                continue
+            # Keeps the two words together where blanks separate the columns.
+            words = tables.fields(line.lower().replace("top ", "top_"), layout.separator)
+            if not any(words):
+                continue
+            if len(faults) == MAX_SUBFAULTS:
+                raise LabError(f"{path} has more than the limit of {MAX_SUBFAULTS:,} subfaults.")
+            try:
+                faults.append(_fault(names, words))
+            except LabError as error:
+                raise LabError(f"{path}, line {index + 1}: {error}") from error
+    if not faults:
+        raise LabError(f"{path} has a header, but no faults below it.")
+    return faults
+
+
+def _column(heading: str) -> str:
+    name = tables.plain_name(heading)
+    return _OTHER_NAMES.get(name, name)
+
+
+def _fault(names: list[str], words: list[str]) -> Fault:
+    if any(words[len(names) :]):
+        raise LabError(f"it has {len(words)} values under {len(names)} column names.")
+    row = dict(zip(names, words, strict=False))
+    numbers = {}
+    for name in COLUMNS:
+        if name != "reference":
+            if not tables.is_number(row.get(name, "")):
+                raise LabError(f"{name} is {row.get(name, '')!r}, which is not a number.")
+            numbers[name] = tables.number(row[name])
+    reference = tables.plain_name(row.get("reference", "")).replace("_", " ")
+    return Fault(reference=reference.replace("centre", "center"), **numbers)
+
+
+def uplift(faults: Sequence[Fault], x: np.ndarray, y: np.ndarray, spherical: bool) -> np.ndarray:
+    """The sea floor's rise at each node of a grid, summed over the subfaults."""
+    stride = math.ceil(math.sqrt(len(faults) * len(x) * len(y) / _EXACT_PAIRS))
+    # The stride at which a subfault's near field and far field cost about the same.
+    stride = min(stride, round((len(x) * len(y)) ** 0.25 / 4), min(len(x), len(y)) // 4)
+    if stride < 2:
+        return sum((_lift(f, x, y, spherical) for f in faults), np.zeros((len(y), len(x))))
+
+    few_x, few_y = (np.linspace(a[0], a[-1], math.ceil(len(a) / stride) + 1) for a in (x, y))
+    total, smooth = np.zeros((len(y), len(x))), np.zeros((len(few_y), len(few_x)))
+    for fault in faults:
+        far = _lift(fault, few_x, few_y, spherical)
+        smooth += far
+        columns, rows = _near(fault, x, y, spherical, stride)
+        if len(columns) and len(rows):
+            rough = RectBivariateSpline(few_y, few_x, far)(y[rows], x[columns])
+            total[np.ix_(rows, columns)] += _lift(fault, x[columns], y[rows], spherical) - rough
+    return total + RectBivariateSpline(few_y, few_x, smooth)(y, x)
+
+
+def _near(
+    fault: Fault, x: np.ndarray, y: np.ndarray, spherical: bool, stride: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The columns and rows in which a subfault's field is too sharp to interpolate."""
+    reach = 1000 * math.hypot(fault.length_km / 2, fault.width_km)
+    east, north, squeeze = x - fault.lon, y - fault.lat, 1.0
+    if spherical:
+        reach = math.degrees(reach / EARTH_RADIUS_M)
+        east = (east + 180) % 360 - 180
+        squeeze = math.cos(math.radians(min(abs(fault.lat) + reach, 89)))
+    reach += _NEAR_STRIDES * stride * max((x[1] - x[0]) * squeeze, y[1] - y[0])
+    return np.flatnonzero(np.abs(east) * squeeze <= reach), np.flatnonzero(np.abs(north) <= reach)
+
+
+def _lift(fault: Fault, x: np.ndarray, y: np.ndarray, spherical: bool) -> np.ndarray:
+    bands = np.array_split(y[:, None], min(math.ceil(len(x) * len(y) / _BATCH_NODES), len(y)))
+    return np.concatenate([fault.lift(*_offsets(fault, x, band, spherical)) for band in bands])
+
+
+def _offsets(
+    fault: Fault, x: np.ndarray, y: np.ndarray, spherical: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Metres east and north of the fault, keeping great-circle distance and bearing."""
+    if not spherical:
+        return x - fault.lon, y - fault.lat
+    turn, lat, here = np.radians(x - fault.lon), np.radians(y), math.radians(fault.lat)
+    east = np.cos(lat) * np.sin(turn)
+    north = math.cos(here) * np.sin(lat) - math.sin(here) * np.cos(lat) * np.cos(turn)
+    up = math.sin(here) * np.sin(lat) + math.cos(here) * np.cos(lat) * np.cos(turn)
+    distance = EARTH_RADIUS_M * np.arctan2(np.hypot(east, north), up)
+    bearing = np.arctan2(east, north)
+    return distance * np.sin(bearing), distance * np.cos(bearing)

@@ -1,0 +1,107 @@
+"""Grids as a table of x, y and z, one node a line, in any order."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from labkit.errors import LabError
+from labkit.workloads.tsunami.formats.raster import MAX_NODES_A_SIDE, Raster, sign_of_name
+from labkit.workloads.tsunami.formats.tables import (
+    Layout,
+    fields,
+    find_layout,
+    is_number,
+    plain_name,
+)
+
+_BATCH_LINES = 2**18
+# Coordinates that agree to this many decimals are the same node, whatever arithmetic made them.
+_DECIMALS = 8
+
+
+def open_xyz(path: Path) -> Raster:
+    layout = find_layout(path, _is_node)
+    if layout is None:
+        raise LabError(
+            f"{path} is not a grid: it has no NetCDF, ESRI, GeoClaw or Surfer header, and no "
+            "lines of three numbers (x, y, z)."
+        )
+    names = _names(layout)
+    order = _order(names)
+    x, y, count = np.empty(0), np.empty(0), 0
+    for nodes in _batches(path, layout, order):
+        x, y, count = np.union1d(x, nodes[0]), np.union1d(y, nodes[1]), count + len(nodes[0])
+        if max(len(x), len(y)) > MAX_NODES_A_SIDE:
+            break
+    if len(x) * len(y) > 10 * count:
+        raise LabError(
+            f"{path}: its {count:,} points have {len(x):,} different x and {len(y):,} different y, "
+            "so they are scattered soundings. Grid them first, for instance with GMT's surface."
+        )
+
+    def take(rows: range, columns: np.ndarray) -> np.ndarray:
+        values = np.full((len(rows), len(columns)), np.nan)
+        for xs, ys, zs in _batches(path, layout, order):
+            row, column = np.searchsorted(y, ys), np.searchsorted(x, xs)
+            keep = (row >= rows.start) & (row < rows.stop) & np.isin(column, columns)
+            at, zs = (row[keep] - rows.start, np.searchsorted(columns, column[keep])), zs[keep]
+            earlier = values[at]
+            values[at] = zs
+            clash = (np.abs(earlier - zs) > 0) | (np.abs(values[at] - zs) > 0)
+            if clash.any():
+                place = f"({xs[keep][clash][0]:g}, {ys[keep][clash][0]:g})"
+                raise LabError(f"{path} gives two different values at {place}. Keep one.")
+        return values
+
+    spherical = True if names[order[0]].startswith("lon") else None
+    return Raster(x, y, take, sign_of_name(names[order[2]]), spherical=spherical)
+
+
+def _is_node(words: list[str]) -> bool:
+    """Two coordinates and a value, which may be blank, and nothing more."""
+    filled = [word for word in words if word]
+    return len(words) >= 3 and len(filled) <= 3 and all(map(is_number, [*words[:2], *filled]))
+
+
+def _names(layout: Layout) -> list[str]:
+    """The column names, from the last line of text above the numbers, if it has three."""
+    above = [line.lstrip("#% ") for line in layout.lines[: layout.first] if line.strip()]
+    names = [plain_name(word) for word in fields(above[-1], layout.separator)] if above else []
+    names = [name for name in names if name]
+    return names if len(names) == 3 else ["x", "y", "z"]
+
+
+def _order(names: list[str]) -> list[int]:
+    """Which columns hold x, y and z."""
+    xs = [i for i, name in enumerate(names) if name.startswith(("lon", "x", "east"))]
+    ys = [i for i, name in enumerate(names) if name.startswith(("lat", "y", "north"))]
+    return [*xs, *ys, 3 - xs[0] - ys[0]] if len(xs) == len(ys) == 1 else [0, 1, 2]
+
+
+def _batches(path: Path, layout: Layout, order: list[int]) -> Iterator[np.ndarray]:
+    comma_is_decimal = layout.separator != "," and "," in "".join(layout.lines[layout.first :])
+    try:
+        with pd.read_csv(
+            path,
+            sep=layout.separator or r"\s+",
+            decimal="," if comma_is_decimal else ".",
+            skiprows=layout.first,
+            header=None,
+            dtype=float,
+            comment="#",
+            skipinitialspace=True,
+            encoding_errors="replace",
+            chunksize=_BATCH_LINES,
+        ) as reader:
+            for table in reader:
+                nodes = table.dropna(how="all").to_numpy(copy=True).T[order]
+                if not np.isfinite(nodes[:2]).all():
+                    raise ValueError("a line has no x or no y")
+                nodes[:2] = nodes[:2].round(_DECIMALS)
+                yield nodes
+    except ValueError as error:
+        raise LabError(
+            f"{path}: each line must be x, y and z, but {str(error).strip()}."
+        ) from error

@@ -1,0 +1,89 @@
+"""The ladder of kernels: which one to run, in what shape, and what it costs for each cell."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from labkit.devices import DeviceInfo
+from labkit.errors import LabError, unknown
+
+KERNELS = ("plain", "local", "fused", "multistep")
+MARCHING = ("fused", "multistep")
+PRECISIONS = {"single": np.float32, "double": np.float64}
+MAX_STEPS = 8
+# A work-item this wide computes with OpenCL vectors, which is what a CPU needs.
+CPU_CELLS = 16
+# Twice 53: the adds and multiplies of `head`, `face` and `swept` in most.h, each done once a sweep.
+FLOPS_PER_CELL = 106
+
+
+@dataclass(frozen=True)
+class Rung:
+    """A kernel and its shape.
+
+    A work-group of `plain` or `local` has bx × by items, one for each cell. A work-group of `fused`
+    or `multistep` has bx items, each `cells` columns wide, and marches over `by` rows. `trip` is
+    the number of time steps for each trip to memory.
+    """
+
+    kernel: str
+    bx: int
+    by: int
+    cells: int = 1
+    trip: int = 1
+    precision: str = "single"
+
+    def __post_init__(self) -> None:
+        if self.kernel not in KERNELS:
+            raise unknown("kernel", self.kernel, KERNELS)
+        if self.precision not in PRECISIONS:
+            raise unknown("precision", self.precision, PRECISIONS)
+        widths = (1, 2, 4, CPU_CELLS) if self.kernel in MARCHING else (1, CPU_CELLS)
+        if self.cells not in widths:
+            raise LabError(f"cells is {self.cells}; {self.kernel} takes one of {widths}.")
+        if not 1 <= self.trip <= MAX_STEPS:
+            raise LabError(f"trip is {self.trip}; a trip takes 1 to {MAX_STEPS} steps.")
+        if self.trip > 1 and self.kernel != "multistep":
+            raise LabError(f"{self.kernel} takes one step a trip; for more, use multistep.")
+        if self.columns < 1:
+            raise LabError(f"bx={self.bx} is all overlap at {self.trip} steps. Raise bx.")
+
+    @property
+    def real(self) -> type[np.floating]:
+        return PRECISIONS[self.precision]
+
+    @property
+    def lanes(self) -> int:
+        return CPU_CELLS if self.cells == CPU_CELLS else 1
+
+    @property
+    def columns(self) -> int:
+        """How many columns a work-group finishes, without those it shares with its neighbours."""
+        if self.kernel not in MARCHING:
+            return self.bx * self.cells
+        return self.cells * (self.bx - 2 * math.ceil(self.trip / self.cells))
+
+    @property
+    def bytes_per_cell(self) -> float:
+        """The least memory traffic of one cell's time step: four numbers in, three out, a trip."""
+        trips = 1 / self.trip if self.kernel in MARCHING else 2
+        return 7 * np.dtype(self.real).itemsize * trips
+
+
+def default_rung(
+    device: DeviceInfo, shape: tuple[int, ...], kernel: str | None, precision: str
+) -> Rung:
+    """A good shape for `kernel` on this device and grid, and the best kernel if none is named."""
+    gpu = device.kind == "gpu"
+    kernel = kernel or ("multistep" if gpu else "plain")
+    if kernel not in MARCHING:
+        bx, by, cells = (64, 4, 1) if gpu else (8, 16, CPU_CELLS)
+        return Rung(kernel, bx, by, cells, precision=precision)
+    bx, cells = (128, 4 if precision == "single" else 2) if gpu else (32, CPU_CELLS)
+    rung = Rung(kernel, bx, 1, cells, 2 if kernel == "multistep" else 1, precision)
+    # Long marches repeat the fewest rows, but there must be enough of them to fill the device.
+    across = math.ceil(shape[1] / rung.columns)
+    rows = shape[0] * across // (8 * device.limits.multiprocessors)
+    return dataclasses.replace(rung, by=int(np.clip(rows, 8, 64)))
