@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+comma := ,
+
+# The driver's CUDA version picks the extra. With no NVIDIA driver there is none.
+CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\([0-9]*\).*/\1/p')
+GPU ?= $(if $(CUDA),$(if $(filter 12,$(CUDA)),cuda12,cuda))
+
+.PHONY: lab app test lint notebooks record
+
+lab: .venv/has-lessons
+	$(BIN)/labkit lab notebooks $(ARGS)
+
+app: .venv/has-lessons
+	$(BIN)/voila notebooks --Voila.ip=127.0.0.1 --token $(ARGS)
+
+test: .venv/has-test
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest $(ARGS)
+
+lint: .venv/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run --Werror kernels/*
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+notebooks: .venv/has-lessons
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m labkit.ui.saving notebooks/*.ipynb
+
+# Needs an NVIDIA GPU. ARGS names the recordings to make; by default, all.
+record: .venv/has-lessons
+	$(BIN)/python -m labkit.workloads.record data $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "labkit needs Python 3.11 or later. Try: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --editable '.[$*$(addprefix $(comma),$(GPU))]'
+	touch $@

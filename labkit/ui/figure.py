@@ -1,0 +1,106 @@
+"""The look that every figure shares, and how a figure is shown in a notebook."""
+
+import base64
+import html
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import plotly.graph_objects as go
+from plotly.subplots import make_subplots
+
+from labkit.experiment import Header, Results
+
+# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000", "#f0e442")
+SCALE = "Viridis"
+INK, FAINT, FAILED = "#24292f", "#6a737d", "#d55e00"
+CONFIG = {"displaylogo": False, "showSendToCloud": False, "responsive": True}
+PLOTLY_MIME = "application/vnd.plotly.v1+json"
+
+_AXIS = {"gridcolor": "#e6e8eb", "linecolor": "#b0b6bd", "zeroline": False, "automargin": True}
+# Its own white ground keeps a figure legible in a dark theme too.
+_TEMPLATE = {
+    "layout": {
+        "colorway": COLOURS,
+        "colorscale": {"sequential": SCALE},
+        "font": {"color": INK, "size": 12},
+        "paper_bgcolor": "white",
+        "plot_bgcolor": "white",
+        "title": {"x": 0.01, "xanchor": "left", "font": {"size": 15}},
+        "xaxis": _AXIS,
+        "yaxis": _AXIS,
+    }
+}
+
+
+class Figure(go.Figure):
+    """Interactive in Jupyter, and a picture where a notebook is only read, as on GitHub."""
+
+    def _repr_mimebundle_(self, *_: Any, **__: Any) -> dict[str, Any]:
+        return {PLOTLY_MIME: interactive(self), "image/png": picture(self)}
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import display
+
+        display(self._repr_mimebundle_(), raw=True)
+
+
+def interactive(figure: go.Figure) -> dict[str, Any]:
+    return {**json.loads(figure.to_json(validate=False)), "config": CONFIG}
+
+
+def picture(figure: go.Figure) -> str:
+    from labkit.ui.still import png  # Matplotlib takes half a second to import
+
+    return base64.b64encode(png(figure)).decode()
+
+
+def new_figure(
+    title: str, subtitle: str, *, x: str = "", y: str = "", columns: int | Sequence[str] = 1
+) -> Figure:
+    """All of the words are taken as plain text. `columns` is a count, or a title for each."""
+    figure = Figure(layout={"template": _TEMPLATE})
+    titles = None if isinstance(columns, int) else [text(each) for each in columns]
+    count = columns if isinstance(columns, int) else len(columns)
+    if count > 1 or titles:
+        make_subplots(
+            1, count, subplot_titles=titles, horizontal_spacing=0.3 / count, figure=figure
+        )
+        figure.update_annotations(font_size=13)
+    figure.update_layout(
+        title=heading(title, subtitle),
+        height=420,
+        margin={"l": 60, "r": 20, "t": 100 if titles else 75, "b": 50},
+    )
+    figure.update_xaxes(title_text=text(x))
+    figure.update_layout(yaxis_title_text=text(y))
+    return figure
+
+
+def heading(title: str, subtitle: str) -> dict[str, Any]:
+    return {
+        "text": text(title),
+        "subtitle": {"text": text(subtitle), "font": {"color": FAINT, "size": 12}},
+    }
+
+
+def text(words: object) -> str:
+    """Plotly reads tags, TeX between dollars, and %{...} in hover templates. This shows them."""
+    return html.escape(str(words), quote=False).replace("$", "&#36;").replace("%{", "&#37;{")
+
+
+def origin_of(source: Results | Header) -> str:
+    """The subtitle of a figure: where its numbers come from."""
+    words = (source.header if isinstance(source, Results) else source).provenance
+    return words[0].upper() + words[1:]
+
+
+def labelled(name: str, header: Header) -> str:
+    """A metric's name with its unit."""
+    unit = header.metrics[name].unit if name in header.metrics else ""
+    return f"{name} ({unit})" if unit else name
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
