@@ -76,6 +76,11 @@ def kernel(
     if callable(reference):
         reference = _computed(reference, {**arguments, **{k: a.copy() for k, a in arrays.items()}})
     source = _code(code, names, entry, len(arguments))
+    for position, value in enumerate(taken.values()):
+        if isinstance(value, np.ndarray):
+            source.check_array(position, value.dtype)
+        elif not value.names:
+            source.scalar(position, value.at({}))
     return UserKernel(
         name=name or source.name,
         code=source,

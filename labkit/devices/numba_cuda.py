@@ -33,7 +33,8 @@ def numba_ptx(function: Any, arguments: Sequence[Argument], capability: Capabili
         )[0]
     except Exception as error:  # Numba reports a bad kernel through many types
         raise CompileError(str(error)) from error
-    return ptx
+    # The assembler's report leaves out shared memory that other modules could link to.
+    return ptx.replace(".visible .shared", ".shared")
 
 
 def numba_kernel(device: Device, function: Any, arguments: Sequence[Argument]) -> Kernel:

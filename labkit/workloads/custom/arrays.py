@@ -14,6 +14,7 @@ from labkit.experiment.checks import mismatch, mismatch_on_device
 Arrays = Mapping[str, NDArray[Any]]
 
 _DEFAULT_RTOL = {2: 1e-2, 4: 1e-5, 8: 1e-12}  # by the bytes in a real number
+_SAMPLED = 100_000
 
 
 def on_host(value: Any, what: str) -> NDArray[Any]:
@@ -51,11 +52,12 @@ def expectations(
         values, array = on_host(given, f"the reference for {name}"), arrays[name]
         if values.shape != array.shape:
             raise LabError(f"{name} has shape {array.shape}, and its reference {values.shape}.")
-        values, inexact = values.astype(array.dtype), array.dtype.kind in "fc"
+        values, inexact = values.astype(array.dtype, copy=False), array.dtype.kind in "fc"
         default = _DEFAULT_RTOL[values.real.dtype.itemsize] if inexact else 0
         relative = default if rtol is None else rtol
         # Near zero, a sum's error follows the size of its terms, and not of itself.
-        sizes = np.abs(values[np.isfinite(values)])
+        sample = values.ravel()[:: values.size // _SAMPLED | 1]
+        sizes = np.abs(sample[np.isfinite(sample)])
         typical = float(np.median(sizes)) if sizes.size and inexact else 0
         found[name] = Expected(values, relative, relative * typical if atol is None else atol)
     if not any(

@@ -29,6 +29,13 @@ _C_SCALARS = {
     "u?char|bool|u?int8_t": np.int8,
     "u?int|unsigned|u?int32_t": np.int32,
 }
+_POINTER = re.compile(r"[*\[]")
+
+
+def _c_type(declared: str) -> type[np.generic] | None:
+    """None for a macro, a typedef or a vector type."""
+    fitting = (kind for words, kind in _C_SCALARS.items() if re.search(rf"\b({words})\b", declared))
+    return next(fitting, None)
 
 
 class Code(Protocol):
@@ -41,6 +48,8 @@ class Code(Protocol):
         """The parameters that the kernel is compiled with."""
 
     def scalar(self, position: int, value: Any) -> np.generic: ...
+
+    def check_array(self, position: int, dtype: np.dtype[Any]) -> None: ...
 
     def build(self, device: Device, config: Config, arguments: Sequence[Argument]) -> Kernel: ...
 
@@ -65,6 +74,9 @@ class NumbaCode:
     def scalar(self, position: int, value: Any) -> np.generic:
         typed: np.generic = np.asarray(value)[()]
         return typed
+
+    def check_array(self, position: int, dtype: np.dtype[Any]) -> None:
+        """Numba compiles for whatever it is given."""
 
     def build(self, device: Device, config: Config, arguments: Sequence[Argument]) -> Kernel:
         key = tuple(self.constants(config).values())
@@ -113,18 +125,32 @@ class CCode:
     def scalar(self, position: int, value: Any) -> np.generic:
         """In the type that the kernel declares, since C would read any other as garbage."""
         declared = self._declared[position]
-        if "*" in declared:
+        if _POINTER.search(declared):
             raise LabError(f"{self.name} takes an array as `{declared}`, and got {value!r}.")
-        for words, kind in _C_SCALARS.items():
-            if re.search(rf"\b({words})\b", declared):
-                typed: np.generic = np.asarray(value).astype(kind)[()]
-                unsigned = np.asarray(typed).view(f"u{typed.itemsize}")
-                if isinstance(typed, np.integer) and value not in (typed, unsigned):
-                    raise LabError(f"{value!r} does not fit {self.name}'s `{declared}`.")
-                return typed
+        if kind := _c_type(declared):
+            typed: np.generic = np.asarray(value).astype(kind)[()]
+            unsigned = np.asarray(typed).view(f"u{typed.itemsize}")
+            if isinstance(typed, np.integer) and value not in (typed, unsigned):
+                raise LabError(f"{value!r} does not fit {self.name}'s `{declared}`.")
+            return typed
         if not isinstance(value, np.generic):
             raise LabError(f"give `{declared}` as a NumPy scalar, such as np.float32({value!r}).")
         return value
+
+    def check_array(self, position: int, dtype: np.dtype[Any]) -> None:
+        declared = self._declared[position]
+        if not (kind := _c_type(declared)):
+            return
+        if not _POINTER.search(declared):
+            raise LabError(f"{self.name} takes a number as `{declared}`, and got an array.")
+        wanted, given = np.dtype(kind), np.empty(0, dtype).real.dtype
+        alike = (given.kind == "f", given.itemsize) == (wanted.kind == "f", wanted.itemsize)
+        # A pointer to char is how C takes the bytes of anything.
+        if not alike and wanted.itemsize > 1:
+            raise LabError(
+                f"{self.name} takes `{declared}`, and got an array of {dtype}. "
+                f"Convert it with .astype(np.{wanted})."
+            )
 
     def build(self, device: Device, config: Config, arguments: Sequence[Argument]) -> Kernel:
         return device.build_text(self.text, self.constants(config))[self.name]

@@ -5,6 +5,9 @@ import pytest
 from numba import cuda, float32
 
 import labkit
+from labkit.devices import Array
+from labkit.devices.numba_cuda import numba_ptx
+from labkit.devices.ptx import assemble
 from labkit.errors import LabError
 
 SAXPY = """
@@ -131,6 +134,13 @@ def test_the_simulator_checks_and_gives_no_timings():
     assert "no timings" in results.header.missing["time"]
 
 
+def test_a_numba_kernels_shared_tile_counts_against_its_occupancy(toolkit):
+    array = Array(None, (4, 4), np.dtype(np.float32))
+    ptx = numba_ptx(transposer(16, True), [array, array], toolkit)
+    (resources,) = assemble(ptx, toolkit).resources.values()
+    assert resources.shared_bytes == 16 * 16 * 4
+
+
 def test_the_simulator_refuses_a_large_launch():
     a = np.ones((200, 200), np.float32)
     frame = labkit.sweep(transpose(a, a), {"tile": 8}, device="simulator").frame
@@ -149,6 +159,17 @@ def test_numba_with_cupy_and_torch_arrays_counters_and_energy():
     assert (ok["sm_efficiency_by"] == "counter").all()
     assert (ok["shared_bytes"] >= 4 * ok["tile"] ** 2).all()
     assert ok["power"].between(20, 1500).all()
+
+
+@pytest.mark.gpu
+def test_energy_as_the_objective_turns_its_meter_on():
+    experiment = saxpy("cuda", 2**24)
+    tuned = labkit.tune(experiment, {"ITEMS": 1, "SKIP": 0}, objective="gflops_per_watt")
+    frame = tuned.results.frame
+    assert tuned.objective.direction == "max"
+    assert frame["gflops_per_watt"].to_numpy() == pytest.approx(
+        frame["gflops"] / frame["power"], rel=1e-3
+    )
 
 
 @pytest.mark.gpu
@@ -198,6 +219,9 @@ def test_a_constraint_is_quoted_in_its_own_words(cpu):
     assert space.violation({"bx": 32, "ITEMS": 1, "SKIP": 0}) == "it breaks the rule: bx < 9"
 
 
+ARGUMENTS = {"y": np.ones(2, np.float32), "x": np.ones(2, np.float32), "a": 2.5, "n": 2}
+
+
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
@@ -209,6 +233,10 @@ def test_a_constraint_is_quoted_in_its_own_words(cpu):
         ({"reference": {"z": 1}}, "unknown array 'z'"),
         ({"outputs": ["a"]}, "unknown array 'a'"),
         ({"arguments": {"y": np.ones(2)}, "reference": None}, "takes 4 arguments"),
+        ({"arguments": ARGUMENTS | {"x": np.ones(2)}}, r"float \*x`, and got an array of float64"),
+        ({"arguments": ARGUMENTS | {"n": np.ones(2)}}, "takes a number as `long n`"),
+        ({"arguments": ARGUMENTS | {"x": 1.5}}, "takes an array as"),
+        ({"arguments": ARGUMENTS | {"n": 1.5}}, "1.5 does not fit"),
         ({"parameters": {"b x": [1]}}, "named like a variable"),
         ({"parameters": {"bx": []}}, "one or more"),
         ({"code": "int main() {}"}, "no `__global__ void`"),
