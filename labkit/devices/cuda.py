@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -105,6 +106,11 @@ class CudaKernel(Kernel):
         self._max_threads = cupy.cuda.driver.funcGetAttribute(
             cupy.cuda.driver.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, self.function.ptr
         )
+        # The assembler's report leaves out shared arrays declared outside a kernel, as Numba's are.
+        shared_bytes = cupy.cuda.driver.funcGetAttribute(
+            cupy.cuda.driver.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, self.function.ptr
+        )
+        self._resources = replace(program.resources[name], shared_bytes=shared_bytes)
 
     def _bind(
         self,
@@ -134,7 +140,7 @@ class CudaKernel(Kernel):
         return partial(self.function, grid, block, tuple(values), shared_bytes)
 
     def resources(self) -> Resources:
-        return self._program.resources[self.name]
+        return self._resources
 
     def rewritten(self, rewrite: Callable[[str], str]) -> Kernel:
         program = self._program

@@ -33,8 +33,7 @@ def numba_ptx(function: Any, arguments: Sequence[Argument], capability: Capabili
         )[0]
     except Exception as error:  # Numba reports a bad kernel through many types
         raise CompileError(str(error)) from error
-    # The assembler's report leaves out shared memory that other modules could link to.
-    return ptx.replace(".visible .shared", ".shared")
+    return ptx
 
 
 def numba_kernel(device: Device, function: Any, arguments: Sequence[Argument]) -> Kernel:

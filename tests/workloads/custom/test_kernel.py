@@ -5,9 +5,6 @@ import pytest
 from numba import cuda, float32
 
 import labkit
-from labkit.devices import Array
-from labkit.devices.numba_cuda import numba_ptx
-from labkit.devices.ptx import assemble
 from labkit.errors import LabError
 
 SAXPY = """
@@ -134,13 +131,6 @@ def test_the_simulator_checks_and_gives_no_timings():
     assert "no timings" in results.header.missing["time"]
 
 
-def test_a_numba_kernels_shared_tile_counts_against_its_occupancy(toolkit):
-    array = Array(None, (4, 4), np.dtype(np.float32))
-    ptx = numba_ptx(transposer(16, True), [array, array], toolkit)
-    (resources,) = assemble(ptx, toolkit).resources.values()
-    assert resources.shared_bytes == 16 * 16 * 4
-
-
 def test_the_simulator_refuses_a_large_launch():
     a = np.ones((200, 200), np.float32)
     frame = labkit.sweep(transpose(a, a), {"tile": 8}, device="simulator").frame
@@ -157,7 +147,7 @@ def test_numba_with_cupy_and_torch_arrays_counters_and_energy():
     assert statuses(results, "tile", "flipped") == TRANSPOSED
     ok = results.select({"flipped": True}).frame
     assert (ok["sm_efficiency_by"] == "counter").all()
-    assert (ok["shared_bytes"] >= 4 * ok["tile"] ** 2).all()
+    assert (ok["shared_bytes"] == 4 * ok["tile"] ** 2).all()
     assert ok["power"].between(20, 1500).all()
 
 
