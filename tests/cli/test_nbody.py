@@ -58,9 +58,9 @@ def test_a_continued_run_keeps_its_time_and_settings(nbody, stars, tmp_path):
 
 def test_a_hard_binary_is_blamed_for_a_slow_run(nbody, stars):
     wide = "".join(f"0.01 {x} 0 0 0 0.1 0\n" for x in (20, 30, 40))
-    stars.write_text(wide + TABLE.partition("\n")[2])
-    (note,) = nbody(stars, "--until", 16)[0]["notes"]
-    assert note.startswith("particle 3 (line 4), 1 from particle 4 (line 5), was in 100%")
+    stars.write_text(wide + "0.5 -0.005 0 0 0 -5 0\n0.5 0.005 0 0 0 5 0\n")
+    (note,) = nbody(stars, "--until", 0.03)[0]["notes"]
+    assert note.startswith("particle 3 (line 4), 0.01 from particle 4 (line 5), was in 100%")
 
 
 def test_a_poor_run_is_not_passed_off_as_good(nbody, stars):
@@ -118,4 +118,4 @@ def test_bad_input_ends_an_mpi_job_with_one_message(stars):
     stars.write_text(TABLE[:-7])
     done = under_mpi(2, stars, "--until", 1)
     assert (done.returncode, done.stdout) == (2, "")
-    assert done.stderr.count("line 3 has 4 columns") == 1
+    assert done.stderr.count("line 3 has 5 columns") == 1
