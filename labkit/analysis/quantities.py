@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from labkit.analysis.launch_model import Launches
 from labkit.experiment import Header
 from labkit.search.grid import Axis, families
 
@@ -51,17 +52,10 @@ def _sizes(frame: pd.DataFrame, axes: dict[str, Axis]) -> list[Quantity]:
 
 
 def _on_device(frame: pd.DataFrame, header: Header) -> list[Quantity]:
-    limits, needed = header.device.limits, ["blocks", "threads_per_block", "occupancy"]
-    if not (limits and limits.max_threads_per_sm and set(needed) <= set(frame)):
+    launches = Launches.of(frame, header)
+    if not (launches and np.isfinite(launches.waves).all()):
         return []
-    blocks, threads, occupancy = frame[needed].to_numpy(float).T
-    if not (occupancy > 0).all():
-        return []
-    resident = np.rint(
-        occupancy / 100 * limits.max_threads_per_sm / np.ceil(threads / _WARP) / _WARP
-    )
-    per_sm = blocks / limits.multiprocessors
-    columns = {"waves": per_sm / resident, "block_balance": per_sm / np.ceil(per_sm)}
+    columns = {"waves": launches.waves, "block_balance": launches.balance}
     return [Quantity(Axis.of(name, column.round(3)), "device") for name, column in columns.items()]
 
 
