@@ -21,7 +21,6 @@ CHECKED_STEPS = 24
 _TOLERANCE = {"single": 2e-6, "double": 1e-10}
 # The waves are a metre or two high, which drives no current near this.
 _BOUND = 5.0
-_BATCH_ROWS = 64
 
 
 class Course:
@@ -80,8 +79,9 @@ def _expected(size: int) -> tuple[np.ndarray, np.ndarray]:
 def _spread(strip: Strip, state: np.ndarray, stand_ins: np.ndarray) -> Array:
     lines = np.zeros((state.shape[1], 3, strip.pitch), strip.state.dtype)
     lines[..., : strip.width] = np.moveaxis(state[..., stand_ins], 0, 1)
-    expected = strip.device.empty(strip.state.shape, strip.state.dtype)
-    for first in range(0, len(strip.held), _BATCH_ROWS):
-        rows = stand_ins[strip.held[first : first + _BATCH_ROWS]]
-        strip.device.write(expected, lines[rows], first * 3 * strip.pitch)
+    few, expected = strip.device.upload(lines), strip.device.empty(strip.state.shape, lines.dtype)
+    rows, line = stand_ins[strip.held], 3 * strip.pitch
+    for run in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(rows) != 1) + 1):
+        to, at = int(run[0]) * line, int(rows[run[0]]) * line
+        strip.device.copy(expected, few, count=len(run) * line, target_start=to, source_start=at)
     return expected
