@@ -17,7 +17,8 @@ _NUMBER = re.compile(r"[-+−]?((\d+([.,]\d+|\.)?|[.,]\d+)([ed][-+−]?\d+)?|nan
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
 _UNIT = re.compile(r"\[.*?\]|\(.*?\)")
 _AS_PYTHON = str.maketrans({"−": "-", "d": "e", "D": "e", ",": "."})
-_COMMENT = ("#", "%", "//", "!")
+# A spreadsheet's errors, such as #N/A, start as comments do, but stand in a particle's row.
+_COMMENT = re.compile(r"\s*(#(?!N/A|#+[,;\t]|[A-Z/0]+[!?])|%|//|!)")
 _BLANKS = " "
 _NAMES = {"m": "m", "mass": "m", "masses": "m", "u": "u", "internalenergy": "u"} | {
     spelling.format(axis): prefix + axis
@@ -78,7 +79,9 @@ def _find_table(lines: Iterator[Line]) -> tuple[Line, _Layout]:
         cells = _split(line.partition(" #")[0], separator)
         found = _count_numbers(cells)
         is_row = found >= len(COLUMNS) - 1 or 3 * found > 2 * len(cells) > 2
-        if is_row and not line.lstrip().startswith(_COMMENT):
+        # However few of its cells are good, a row under the header must not pass for a title.
+        is_row |= found > 0 and len(cells) >= len(COLUMNS) and _follows_header(above, separator)
+        if is_row and not _COMMENT.match(line):
             return (number, line), _layout(above, (number, line), separator)
         above.append((number, line))
     raise LabError(
@@ -87,18 +90,26 @@ def _find_table(lines: Iterator[Line]) -> tuple[Line, _Layout]:
     )
 
 
+def _names(line: str, separator: str) -> list[str | None]:
+    titles = _split(_UNIT.sub("", line).lstrip("#%/! "), separator)
+    return [_NAMES.get(re.sub(r"[\W_]", "", title.lower())) for title in titles]
+
+
+def _follows_header(above: list[Line], separator: str) -> bool:
+    return bool(above) and set(COLUMNS) <= set(_names(above[-1][1], separator))
+
+
 def _layout(above: list[Line], first: Line, separator: str) -> _Layout:
     for number, line in reversed(above):
         # Under a header, tabs keep the place of an empty cell and of a name with a space in it.
         mark = "\t" if separator == _BLANKS and "\t" in line and "\t" in first[1] else separator
-        titles = _split(_UNIT.sub("", line).lstrip("#%/! "), mark)
-        names = [_NAMES.get(re.sub(r"[\W_]", "", title.lower())) for title in titles]
+        names = _names(line, mark)
         width = len(_split(first[1].partition(" #")[0], mark))
         known = sum(name is not None for name in names)
         # A comment may be the header, or just prose that mentions x, y and z.
-        is_comment = line.lstrip().startswith(_COMMENT)
-        if known >= 6 and len(titles) == width if is_comment else known >= 3:
-            return _Layout(mark, len(titles), _named_columns(names, number))
+        is_comment = _COMMENT.match(line)
+        if known >= 6 and len(names) == width if is_comment else known >= 3:
+            return _Layout(mark, len(names), _named_columns(names, number))
     cells = _split(first[1].partition(" #")[0], separator)
     width = len(cells) - (cells[-1] == "")
     if width not in (7, 8):
@@ -125,7 +136,7 @@ def _read_rows(lines: Iterator[Line], layout: _Layout) -> tuple[np.ndarray, np.n
     doubtful: Line | None = None
     has_decimal_commas = False
     for number, line in lines:
-        if line.lstrip().startswith(_COMMENT):
+        if _COMMENT.match(line):
             continue
         cells = _split(line.partition(" #")[0], layout.separator)
         if len(cells) <= max(layout.columns.values()) or any(cells[layout.width :]):

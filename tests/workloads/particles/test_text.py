@@ -85,3 +85,15 @@ def test_saving_loses_no_digit(tmp_path_factory, table, name):
 def test_nbabel_files_match_numpy(shared, name):
     path = shared / "particles" / name
     np.testing.assert_array_equal(read_particles(path).frame, np.loadtxt(path)[:, 1:])
+
+
+@pytest.mark.parametrize(
+    "row", ["#N/A,0,0,0,0,0,0", "#DIV/0!,0,0,0,0,0,0", "1,,,,,,", "1,?,?,?,0,0,0"]
+)
+@pytest.mark.parametrize("line", [2, 3])
+def test_a_spoilt_row_is_never_passed_over(tmp_path, row, line):
+    rows = ["m,x,y,z,vx,vy,vz", "1,1,0,0,0,0,0", "1,2,0,0,0,0,0"]
+    rows.insert(line - 1, row)
+    (tmp_path / "stars.csv").write_text("\n".join(rows))
+    with pytest.raises(LabError, match=f"line {line} has .* it must be a number"):
+        read_particles(tmp_path / "stars.csv")
