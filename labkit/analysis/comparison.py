@@ -15,6 +15,7 @@ from labkit.search.objective import Objective, choose_objective
 from labkit.search.standings import standings
 
 VERDICTS = ("better", "worse", "same", "fixed", "broken", "failed")
+TOLERANCE = 0.02
 _FALSE_ALARMS = 0.05  # the chance that noise alone flags anything in a whole comparison
 _LEAST_FOR_SCATTER = 8
 _MAD_PER_SIGMA = 0.6745

@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from labkit.analysis.limits import SIZES, efficiency_warning, limit_of
 from labkit.analysis.patterns import MOST_ROWS, SHAPE_MATTERS, Patterns, Term, find_patterns
 from labkit.analysis.quantities import Quantity
 from labkit.experiment import Header, Results
+from labkit.experiment.parameter import spelled
 from labkit.search.objective import Objective
+from labkit.search.tuned import judge
 
 _TERMS_TOLD = 4
 _FEW_ROWS = 30
@@ -55,6 +58,8 @@ def explain_results(results: Results, objective: Objective) -> Explanation:
     explained = min(sum(term.gain for term in patterns.terms), 1)
     sentences = [
         *(_found(patterns, objective, explained) if factors else [_nothing(patterns, objective)]),
+        *_winner(results, objective),
+        *filter(None, [efficiency_warning(results)]),
         *_caveats(results, patterns),
     ]
     return Explanation(factors, sentences, patterns.axes, explained, objective, results.header)
@@ -149,6 +154,26 @@ def _span(quantity: Quantity, rows: Any) -> str:
     codes = quantity.axis.codes[rows]
     ends = [quantity.axis.values[code] for code in dict.fromkeys([codes.min(), codes.max()])]
     return "…".join(f"{end:.10g}" if isinstance(end, float) else str(end) for end in ends)
+
+
+def _winner(results: Results, objective: Objective) -> Iterator[str]:
+    header, frame = results.header, results.frame
+    varied = [name for name in header.parameters if frame[name].nunique() > 1]
+    if not (objective.direction and varied) or set(map(str.lower, varied)) & set(SIZES):
+        return
+    found = judge(results, objective)
+    if found.best is None or found.value is None:
+        return
+    config = {name: found.best[name] for name in varied}
+    trial = results.trial(
+        int(frame[varied].eq(pd.Series(config, dtype=object)).all(axis=1).argmax())
+    )
+    level = f", level with {len(found.ties):,} more within noise" * bool(found.ties)
+    limit = limit_of(trial, header)
+    yield (
+        f"The best is {spelled(config)}, at {objective.stated(found.value)}{level}."
+        + (f" {limit.sentence}" if limit else "")
+    )
 
 
 def _caveats(results: Results, patterns: Patterns) -> Iterator[str]:

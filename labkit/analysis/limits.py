@@ -16,7 +16,7 @@ _UNEVEN = 0.85  # of the SMs' time that the blocks fill
 _FEW_WARPS = 0.3  # of those that an SM holds
 _AT_DISPATCH = 0.8
 _SLOWER = 1.05
-_SIZES = ("size", "n")
+SIZES = ("size", "n")  # parameters whose values are different problems
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ def efficiency_warning(results: Results) -> str | None:
     problem = [
         name
         for name in header.parameters
-        if name.lower() in _SIZES or any(map(header.space.get(name, {}).get, ("setup", "fixed")))
+        if name.lower() in SIZES or any(map(header.space.get(name, {}).get, ("setup", "fixed")))
     ]
     groups = frame.groupby([frame[name] for name in problem] or [frame["status"]], dropna=False)
     busiest, fastest = groups["sm_efficiency"].idxmax(), groups["time"].idxmin()

@@ -1,6 +1,6 @@
 """labkit.explain and labkit.compare."""
 
-from labkit.analysis.comparison import Comparison, compare_results
+from labkit.analysis.comparison import TOLERANCE, Comparison, compare_results
 from labkit.analysis.explanation import Explanation, explain_results
 from labkit.api.loading import Source, results_of
 from labkit.experiment import Selection
@@ -26,7 +26,7 @@ def compare(
     *,
     metric: str | None = None,
     direction: str | None = None,
-    tolerance: float = 0.02,
+    tolerance: float = TOLERANCE,
 ) -> Comparison:
     """Find which configurations got better or worse, by more than their noise and `tolerance`."""
     old, new = (results_of(each, None, metric) for each in (before, after))

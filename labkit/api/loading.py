@@ -8,8 +8,9 @@ from labkit.errors import LabError
 from labkit.experiment import Results, Selection
 from labkit.experiment.export import export_results
 from labkit.experiment.importers import read_any
+from labkit.search.tuned import Tuned
 
-Source = Results | str | PathLike[str]
+Source = Results | Tuned | str | PathLike[str]
 
 
 def load(path: str | PathLike[str], *, metrics: Sequence[str] | str = ()) -> Results:
@@ -25,13 +26,19 @@ def export(results: Source, path: str | PathLike[str]) -> None:
     export_results(results_of(results), Path(path).expanduser())
 
 
+def each_source(given: Source | Sequence[Source]) -> list[Source]:
+    return list(given) if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+
+
 def results_of(
     source: Source, selection: Selection | None = None, metric: str | None = None
 ) -> Results:
     """The selected trials of some results, or of a file in which `metric` is expected."""
     if isinstance(source, str | PathLike):
         source = load(source, metrics=metric or ())
-    elif not isinstance(source := getattr(source, "results", source), Results):
+    elif isinstance(source, Tuned):
+        source = source.results
+    elif not isinstance(source, Results):
         raise LabError(f"expected results or the path of a file, not {type(source).__name__}.")
     if not selection or not isinstance(selection, Mapping):
         return source.select(selection) if selection else source

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from labkit.api.loading import Source, results_of
+from labkit.api.loading import Source, each_source, results_of
 from labkit.api.progress import progress
 from labkit.errors import LabError
 from labkit.experiment import (
@@ -59,8 +59,7 @@ def tune(
     written to that file, and what it already holds counts as evaluated. The rest are as in `sweep`.
     """
     plan = Plan(strategy, budget, seconds, seed)
-    several = isinstance(warm_start, Sequence) and not isinstance(warm_start, str)
-    earlier = [results_of(each) for each in (warm_start if several else [warm_start])]
+    earlier = [results_of(each) for each in each_source(warm_start)]
     if _is_recording(experiment):
         results = results_of(experiment, parameters, objective)
         goal = choose_objective(results.header, objective, direction, results.metrics)

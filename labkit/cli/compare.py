@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from labkit.analysis.comparison import TOLERANCE
 from labkit.api.explaining import compare
 from labkit.cli import common
 
@@ -19,7 +20,7 @@ def command(
     ] = None,
     tolerance: Annotated[
         float, typer.Option(help="The least change that counts, as a share.")
-    ] = 0.02,
+    ] = TOLERANCE,
     json: common.Json = False,
 ) -> None:
     """Find what got faster or slower between two files, beyond noise."""

@@ -1,0 +1,36 @@
+"""labkit.report."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+from labkit.api.loading import Source, each_source, results_of
+from labkit.errors import LabError
+from labkit.experiment import Results
+from labkit.ui.report import OPENING, report_page
+
+
+def report(
+    results: Source | Sequence[Source], out: str | PathLike[str], *, metric: str | None = None
+) -> None:
+    """Write one HTML page that works offline, for results or files, or a list of them.
+
+    It replaces an earlier report at `out`, and never any other file.
+    """
+    path, named = Path(out).expanduser(), dict[str, Results]()
+    for number, source in enumerate(each_source(results), 1):
+        found = results_of(source, None, metric)
+        name = Path(source).name if isinstance(source, str | PathLike) else found.header.experiment
+        named[f"{name} ({number})" if name in named else name] = found
+    if not named:
+        raise LabError("a report needs at least one file or set of results.")
+    try:
+        if path.is_file():
+            with path.open("rb") as file:
+                if file.read(len(OPENING)) not in (b"", OPENING.encode()):
+                    raise LabError(
+                        f"{path} is not a report, and is left as it is. Choose another name."
+                    )
+        path.write_bytes(report_page(named, metric).encode())
+    except OSError as error:
+        raise LabError(f"cannot write {path}: {error.strerror}.") from error

@@ -1,0 +1,25 @@
+"""labkit report."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from labkit.api.reporting import report
+from labkit.cli import common
+
+
+def command(
+    files: Annotated[
+        list[Path], typer.Argument(help="labkit's results, Kernel Tuner's, T4 or CSV.")
+    ],
+    out: Annotated[Path, typer.Option(help="The HTML file to write.")],
+    metric: Annotated[str | None, typer.Option(help="What to explain. [default: time]")] = None,
+    json: common.Json = False,
+) -> None:
+    """Write one HTML page, with heatmaps and explanations, that works offline."""
+    report(files, out, metric=metric)
+    if json:
+        common.print_json({"out": str(out)})
+    else:
+        print(f"Wrote {out}.")
