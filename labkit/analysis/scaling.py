@@ -11,6 +11,7 @@ from labkit.errors import LabError
 from labkit.experiment import Results
 
 PARTS = ("kernel_time", "exchange_time", "host_time")
+_WAYS = {"devices": "one process", "ranks": "MPI ranks"}
 
 
 def scaling_table(results: Results) -> pd.DataFrame:
@@ -38,6 +39,14 @@ def scaling_table(results: Results) -> pd.DataFrame:
     table["speed_up"] = (table["time"][1] / table["time"]).mask(table["shared"])
     table["efficiency"] = table["speed_up"] / table.index
     return table
+
+
+def scaling_tables(results: Results) -> dict[str, pd.DataFrame]:
+    """A `scaling_table` for each way in which the work was split: in one process, or by MPI."""
+    if "over" not in results.header.parameters or not len(results):
+        return {"devices": scaling_table(results)}
+    ways = sorted(results.frame["over"].unique())
+    return {_WAYS[way]: scaling_table(results.select({"over": way})) for way in ways}
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,10 @@ def device_parameters(device: DeviceInfo) -> list[Parameter]:
         present, each = len(alike), "GPUs"
     swept = tuple(count for count in (1, 2, 4, 8) if count <= max(present, 1))
     how = "OpenCL devices in one process, or MPI ranks"
+    # One process drives one CUDA device, so only ranks keep every count on that back end.
+    usual = "ranks" if device.backend == "cuda" else "devices"
     return [
-        Parameter("over", ("devices", "ranks"), ("devices",), how, setup=True),
+        Parameter("over", ("devices", "ranks"), (usual,), how, setup=True),
         Parameter("devices", range(1, _MOST + 1), swept, each, range(1, 9), setup=True),
     ]
 

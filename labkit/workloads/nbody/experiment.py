@@ -1,6 +1,7 @@
 """`nbody`, the force kernel alone, and `nbody-run`, a whole block-step integration."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -205,7 +206,7 @@ class RunExperiment(Experiment):
                 if gpu
                 else _count(17, range(10, 13), range(8, 16)),
                 *device_counts.device_parameters(device),
-                backend_parameter(device),
+                replace(backend_parameter(device), follows=True),
                 _precision(),
                 Parameter(
                     "until",

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -78,7 +78,7 @@ class Hermite:
         self._stepper = Stepper(self.team, self._problem, tuning)
         self._state: np.ndarray | None = None
         self._interrupted = False
-        self.particles = particles
+        self.particles = replace(particles, internal_energy=None, settings=self.settings)
         self.progress = Progress(particles.time, 0, 0, math.nan)
 
     @property
