@@ -4,20 +4,42 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from labkit.api.explaining import compare, explain
+    from labkit.api.kernels import kernel
+    from labkit.api.loading import export, load
+    from labkit.api.panels import panel, recorded
+    from labkit.api.reporting import report
     from labkit.api.sweeping import sweep
+    from labkit.api.tuning import best, tune
     from labkit.errors import LabError
 
-__all__ = ["LabError", "sweep"]
+__all__ = [
+    "LabError",
+    "best",
+    "compare",
+    "explain",
+    "export",
+    "kernel",
+    "load",
+    "panel",
+    "recorded",
+    "report",
+    "sweep",
+    "tune",
+]
 
 # Each is imported on first use, so that `import labkit` is quick and needs no device.
 _HOMES = {
     "LabError": "errors",
+    "best": "api.tuning",
     "compare": "api.explaining",
     "explain": "api.explaining",
+    "export": "api.loading",
     "kernel": "api.kernels",
     "load": "api.loading",
     "panel": "api.panels",
     "recorded": "api.panels",
+    "report": "api.reporting",
     "sweep": "api.sweeping",
     "tune": "api.tuning",
 }

@@ -137,6 +137,7 @@ def _described(parameter: Parameter) -> dict[str, Any]:
         if isinstance(allowed, range)
         else list(allowed),
         "setup": parameter.setup,
+        "fixed": isinstance(parameter.swept, Sequence) and len(parameter.swept) == 1,
         "follows": parameter.follows,
     }
 

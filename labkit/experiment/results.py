@@ -1,7 +1,7 @@
 """Trials as a table, with the header that says where they came from."""
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ Key = tuple[Any, ...]
 
 DERIVED = ("threads_per_block", "blocks")
 # Where a trial does not state its launch, parameters with these names give it.
-_FACTORS = {
+FACTORS = {
     "threads_per_block": [("bx", "by", "bz"), ("block_size_x", "block_size_y", "block_size_z")],
     "blocks": [("gx", "gy", "gz")],
 }
@@ -139,15 +139,7 @@ class Results:
         frame = frame.reset_index(drop=True).assign(
             **{name: value for name, value in defaults.items() if name not in frame}
         )
-        for name, spellings in _FACTORS.items():
-            for factors in spellings:
-                present = [factor for factor in factors if factor in parameters]
-                numeric = all(pd.api.types.is_numeric_dtype(frame[factor]) for factor in present)
-                if present and numeric and name not in parameters:
-                    product = frame[present].prod(axis=1)
-                    frame[name] = frame[name].fillna(product) if name in frame else product
-            if name in frame and name not in parameters and frame[name].notna().all():
-                frame[name] = frame[name].astype(np.int64)
+        frame = with_launch_sizes(frame, parameters)
         first = dict.fromkeys([*parameters, *DERIVED, "status", *self.header.metrics, *frame])
         return frame[[name for name in first if name in frame]]
 
@@ -166,6 +158,21 @@ class Results:
             row.get("origin", self.header.origin),
             self.timelines.get(self.key(config)),
         )
+
+
+def with_launch_sizes(frame: pd.DataFrame, parameters: Sequence[str]) -> pd.DataFrame:
+    """With threads_per_block and blocks, wherever the frame has all that they are made of."""
+    frame = frame.copy(deep=False)
+    for name, spellings in FACTORS.items():
+        for factors in spellings:
+            used = [factor for factor in factors if factor in parameters]
+            numeric = all(f in frame and pd.api.types.is_numeric_dtype(frame[f]) for f in used)
+            if used and numeric and name not in parameters:
+                product = frame[used].prod(axis=1)
+                frame[name] = frame[name].fillna(product) if name in frame else product
+        if name in frame and name not in parameters and frame[name].notna().all():
+            frame[name] = frame[name].astype(np.int64)
+    return frame
 
 
 def sort_key(value: Any) -> tuple[bool, Any]:

@@ -62,26 +62,49 @@ def write_results(results: Results, path: Path) -> None:
 
 
 def read_header(path: Path) -> Header:
-    return _header(path, _records(path))
+    return _header(path, _Lines(path).unread())
 
 
 def read_results(path: Path) -> Results:
-    records = _records(path)
-    results = Results(_header(path, records))
-    for number, record in records:
-        if len(results) == MOST_TRIALS:
-            raise LabError(f"{path} has more than {MOST_TRIALS:,} trials, the most that are read.")
-        try:
-            results.append(_trial(record, results.header))
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
-            raise _damaged(path, number, "is not a trial", error) from error
-    if (side := timelines_path(path)).exists():
-        for number, record in _records(side):
+    reader = Reader(path)
+    for torn in filter(None, reader.torn):
+        warnings.warn(f"{torn} was cut off, and is dropped.", stacklevel=1)
+    return reader.results
+
+
+class Reader:
+    """Reads a file, and then whatever is added to it."""
+
+    def __init__(self, path: Path) -> None:
+        self._trials, self._timelines = _Lines(path), _Lines(timelines_path(path))
+        records = self._trials.unread()
+        self.results = Results(_header(path, records))
+        self._take(records)
+
+    @property
+    def torn(self) -> tuple[str, str]:
+        """Where the file and its side file end in half a line, if they do."""
+        return self._trials.torn, self._timelines.torn
+
+    def read_more(self) -> None:
+        self._take(self._trials.unread())
+
+    def _take(self, records: Iterator[tuple[int, Any]]) -> None:
+        results, path, side = self.results, self._trials.path, self._timelines.path
+        for number, record in records:
+            if len(results) == MOST_TRIALS:
+                raise LabError(
+                    f"{path} has more than {MOST_TRIALS:,} trials, the most that are read."
+                )
+            try:
+                results.append(_trial(record, results.header))
+            except (KeyError, TypeError, ValueError, AttributeError) as error:
+                raise _damaged(path, number, "is not a trial", error) from error
+        for number, record in self._timelines.unread() if side.exists() else ():
             try:
                 results.timelines[results.key(record["config"])] = Timeline(**record["timeline"])
             except (KeyError, TypeError) as error:
                 raise _damaged(side, number, "is not a timeline", error) from error
-    return results
 
 
 def _damaged(path: Path, number: int, what: str, error: Exception) -> LabError:
@@ -89,25 +112,37 @@ def _damaged(path: Path, number: int, what: str, error: Exception) -> LabError:
     return LabError(f"{path} is damaged: line {number} {what} ({cause}). Mend or delete that line.")
 
 
-def _records(path: Path) -> Iterator[tuple[int, Any]]:
-    try:
-        with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
-            for number, line in enumerate(iter(lambda: file.readline(MOST_LINE_BYTES), b""), 1):
-                if len(line) == MOST_LINE_BYTES:
-                    raise LabError(f"{path} is not a results file: line {number} is over 16 MB.")
-                try:
-                    if line.strip():
-                        yield number, json.loads(line)
-                except (ValueError, RecursionError) as error:
-                    if line.endswith(b"\n"):
-                        raise _damaged(path, number, "is not JSON", error) from error
-                    warnings.warn(
-                        f"{path}: line {number} was cut off, and is dropped.", stacklevel=1
-                    )
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise LabError(f"{path} is damaged: it is not a whole gzip file ({error}).") from error
-    except OSError as error:
-        raise LabError(f"cannot read {path}: {error.strerror}.") from error
+class _Lines:
+    """A JSON Lines file, and how far it has been read."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.torn = path, ""
+        self._offset, self._number = 0, 1
+
+    def unread(self) -> Iterator[tuple[int, Any]]:
+        path, self.torn = self.path, ""
+        try:
+            with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
+                file.seek(self._offset)
+                for line in iter(lambda: file.readline(MOST_LINE_BYTES), b""):
+                    number, whole = self._number, line.endswith(b"\n")
+                    if len(line) == MOST_LINE_BYTES:
+                        raise LabError(
+                            f"{path} is not a results file: line {number} is over 16 MB."
+                        )
+                    try:
+                        records = [json.loads(line)] if line.strip() else []
+                    except (ValueError, RecursionError) as error:
+                        if whole:
+                            raise _damaged(path, number, "is not JSON", error) from error
+                        self.torn = f"{path}: line {number}"
+                        return
+                    self._offset, self._number = self._offset + len(line), number + whole
+                    yield from ((number, record) for record in records)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise LabError(f"{path} is damaged: it is not a whole gzip file ({error}).") from error
+        except OSError as error:
+            raise LabError(f"cannot read {path}: {error.strerror}.") from error
 
 
 def _header(path: Path, records: Iterator[tuple[int, Any]]) -> Header:

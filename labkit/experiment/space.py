@@ -1,12 +1,13 @@
 """A space of configurations: parameters, and the constraints between them."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from labkit.errors import LabError
 from labkit.experiment.parameter import (
@@ -113,6 +114,17 @@ class Space:
                 return constraint.breach(values)
         return None
 
+    def without_followers(self) -> "Space":
+        """The much smaller space of what is chosen, leaving out what follows from the choice."""
+        leading = [parameter for parameter in self.parameters if not parameter.follows]
+        known, quantities = {parameter.name for parameter in leading}, {}
+        for name, quantity in self.quantities.items():
+            if known.issuperset(argument_names(quantity)):
+                known.add(name)
+                quantities[name] = quantity
+        rules = [c for c in self.constraints if _ready(c.holds, known, c.detail)]
+        return Space(leading, rules, quantities)
+
     def followed(self, config: Config, moved: str | None = None) -> dict[str, Any]:
         """The nearest valid configuration that differs only in following parameters, if any."""
         free = [p.name for p in self.parameters if p.follows and p.name != moved]
@@ -121,13 +133,17 @@ class Space:
                 options = self.configurations({k: v for k, v in config.items() if k not in free})
             except LabError:
                 return dict(config)
-            return nearest(options, config)
+            # The last one gives way first, so that a flat grid stays flat.
+            for name in free:
+                gaps = distances(options, {name: config[name]})
+                options = options[gaps == gaps.min()]
+            return config_at(options, 0)
         return dict(config)
 
 
-def _ready(function: Callable[..., Any], table: Table, also: Any = None) -> bool:
+def _ready(function: Callable[..., Any], known: Container[str], also: Any = None) -> bool:
     names = argument_names(function) + (argument_names(also) if also else [])
-    return all(name in table for name in names)
+    return all(name in known for name in names)
 
 
 def _choices(
@@ -146,7 +162,11 @@ def config_at(configurations: pd.DataFrame, position: int) -> dict[str, Any]:
 
 
 def nearest(configurations: pd.DataFrame, config: Config) -> dict[str, Any]:
-    """The row closest to `config`: by ratio for numbers, and above all alike in words."""
+    return config_at(configurations, int(distances(configurations, config).argmin()))
+
+
+def distances(configurations: pd.DataFrame, config: Config) -> NDArray[np.float64]:
+    """Of each row from `config`: by ratio for numbers, and far for words that differ."""
     distance = np.zeros(len(configurations))
     for name, value in config.items():
         column = configurations[name]
@@ -156,4 +176,4 @@ def nearest(configurations: pd.DataFrame, config: Config) -> dict[str, Any]:
             distance += np.sqrt(np.nan_to_num(gap, nan=100))
         else:
             distance += 100 * (column != value).to_numpy()
-    return config_at(configurations, int(distance.argmin()))
+    return distance

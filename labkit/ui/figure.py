@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import plotly.graph_objects as go
+from plotly.colors import get_colorscale
 from plotly.subplots import make_subplots
 
 from labkit.experiment import Header, Results
@@ -20,10 +21,10 @@ PLOTLY_MIME = "application/vnd.plotly.v1+json"
 
 _AXIS = {"gridcolor": "#e6e8eb", "linecolor": "#b0b6bd", "zeroline": False, "automargin": True}
 # Its own white ground keeps a figure legible in a dark theme too.
-_TEMPLATE = {
+TEMPLATE = {
     "layout": {
         "colorway": COLOURS,
-        "colorscale": {"sequential": SCALE},
+        "colorscale": {"sequential": get_colorscale(SCALE)},
         "font": {"color": INK, "size": 12},
         "paper_bgcolor": "white",
         "plot_bgcolor": "white",
@@ -60,7 +61,7 @@ def new_figure(
     title: str, subtitle: str, *, x: str = "", y: str = "", columns: int | Sequence[str] = 1
 ) -> Figure:
     """All of the words are taken as plain text. `columns` is a count, or a title for each."""
-    figure = Figure(layout={"template": _TEMPLATE})
+    figure = Figure(layout={"template": TEMPLATE})
     titles = None if isinstance(columns, int) else [text(each) for each in columns]
     count = columns if isinstance(columns, int) else len(columns)
     if count > 1 or titles:

@@ -74,12 +74,14 @@ class _Sheet:
         listed = listed if layout.showlegend or (layout.showlegend is None and traces[1:]) else []
         legend = max((60 + _LEGEND_LETTER * len(_plain(t.name)) for t in listed), default=0)
         scaled = any(t.type == "heatmap" or t.marker.showscale for t in traces)
-        right = 20 + legend + _BAR_ROOM * scaled
+        spare = 1 - max(((axis.domain or (0, 1))[1] for axis in figure.select_xaxes()), default=1)
+        right = 20 + legend + max(_BAR_ROOM * scaled - spare * _WIDTH, 0)
+        bottom = 75 if layout.xaxis.tickangle else 55
         words = [
             len(y) for t in traces if t.y is not None and len(t.y) and _worded(t.y) for y in t.y
         ]
         left, top = 50 + 6 * max([4, *words]), layout.margin.t or 75
-        self.box = (left, 55, _WIDTH - left - right, self.height - 55 - top)
+        self.box = (left, bottom, _WIDTH - left - right, self.height - bottom - top)
         self.plots: dict[tuple[str, str], Axes] = {}
         self.stacks: dict[Any, float] = defaultdict(float)
         self.bars = [trace for trace in traces if trace.type == "bar"]

@@ -1,0 +1,1 @@
+"""The panel. `session` holds its state and needs no browser; `widgets` shows a session."""

@@ -1,0 +1,163 @@
+"""A panel's source that holds finished trials: a recording, a published table or a file."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from labkit.errors import LabError
+from labkit.experiment import Config, Experiment, Logbook, Replay, Results, Selection, Value
+from labkit.experiment.parameter import several
+from labkit.experiment.results import sort_key
+from labkit.experiment.results_file import Reader
+from labkit.experiment.space import config_at
+from labkit.ui.panel.source import Source, Steps
+from labkit.ui.view import (
+    View,
+    first_axes,
+    first_metrics,
+    having,
+    problem_parameters,
+    remoteness,
+    varying,
+)
+
+_REPLAY_STEPS, _REPLAY_S = 40, 6
+
+
+class Stored(Source):
+    """A sweep replays: it hides the trials in the picture, and brings them back bit by bit."""
+
+    def __init__(
+        self,
+        label: str,
+        read: Callable[[], Results | Reader],
+        selection: Selection,
+        experiment: Experiment | None,
+    ) -> None:
+        self.label, self._read, self._selection = label, read, selection
+        self._current = experiment
+        self._origin: Results | Reader | None = None
+        self._hidden = pd.Index([], int)
+
+    def _everything(self) -> Results:
+        if self._origin is None:
+            self._origin = self._read()
+        return self._origin.results if isinstance(self._origin, Reader) else self._origin
+
+    def check(self) -> None:
+        """Raise unless some trial has the parameters asked for."""
+        if len(results := self._everything()):
+            results.select(self._selection)
+
+    def _load(self) -> None:
+        whole = self._everything()
+        self._seen = len(whole)
+        for name, given in self._selection.items():
+            if len(several(given)) > 1:
+                with suppress(LabError):  # it was meant for another source
+                    whole = whole.select({name: given})
+        self._whole, header = whole, whole.header
+        same = self._current is not None and self._current.kernel_hash() == header.kernel_hash
+        self.experiment = self._current if same else None
+        if self._current and header.kernel_hash and not same:
+            self.caveat = "The kernel has changed since this was recorded."
+        self._show()
+
+    def _show(self) -> None:
+        shown = self._whole
+        if len(self._hidden):
+            shown = Results(shown.header, shown.frame.drop(self._hidden))
+            shown.timelines = self._whole.timelines
+        self.results = shown
+
+    def first_view(self, earlier: View | None, axes: list[str]) -> View:
+        self._load()
+        frame, header = self._whole.frame, self._whole.header
+        pinned = {}
+        for name, given in self._selection.items():
+            with suppress(LabError):
+                if len(several(given)) == 1:
+                    pinned[name] = self._whole.select({name: given}).frame[name].tolist()[0]
+        config: Config = {}
+        if len(frame):
+            near = {**(earlier.config if earlier else {}), **pinned}
+            gaps = remoteness(frame, near, header)
+            config = _typical(frame[gaps == gaps.min()], self._whole)
+        scope = having(frame, {n: config[n] for n in problem_parameters(header) if n in config})
+        wide = len(varying(scope, header.axes or ())) < 2
+        x, y = first_axes(frame if wide else scope, header, axes)
+        # Only a sweep of our own is dense enough to slice.
+        fold = "held" if problem_parameters(header) and len(frame) > len(config) ** 2 else "best"
+        return View(config, x, y, first_metrics(self._whole), fold, tuple(pinned))
+
+    def stops(self, view: View) -> Mapping[str, list[Value]]:
+        frame, header = self._whole.frame, self._whole.header
+        scope, broad = (
+            having(frame, view.scope(header)),
+            [*problem_parameters(header), *view.pinned],
+        )
+        return {
+            name: sorted((frame if name in broad else scope)[name].unique().tolist(), key=sort_key)
+            for name in header.parameters
+        }
+
+    def moved(self, config: Config, changes: Config, follow: bool) -> dict[str, Any]:
+        header = self._whole.header
+        options = having(self._whole.frame, changes)[list(header.parameters)]
+        if options.empty:
+            return dict(config)
+        return config_at(options, int(remoteness(options, config, header).argmin()))
+
+    def outline(self, view: View) -> tuple[pd.DataFrame, pd.DataFrame]:
+        header = self._whole.header
+        hidden = having(self._whole.frame.loc[self._hidden], view.scope(header))
+        return hidden, having(hidden, view.held(header))
+
+    def sweep(self, view: View) -> Steps:
+        rows = having(self._whole.frame, view.held(self._whole.header)).index
+        rows = rows.intersection(self._hidden) if rows.isin(self._hidden).any() else rows
+        self._hidden = self._hidden.union(rows)
+        self._show()
+
+        def replay() -> Iterator[object]:
+            for some in np.array_split(np.random.default_rng(0).permutation(rows), _REPLAY_STEPS):
+                time.sleep(_REPLAY_S / _REPLAY_STEPS)
+                self._hidden = self._hidden.difference(some)
+                self._show()
+                yield from some
+
+        return len(rows), replay()
+
+    def tunable(self, view: View) -> tuple[Logbook, pd.DataFrame]:
+        header = self._whole.header
+        replay = Replay(Results(header, having(self._whole.frame, view.scope(header))))
+        return Logbook(replay), replay.configurations()
+
+    def visit(self, config: Config) -> None:
+        if len(self._hidden):
+            self._hidden = self._hidden.difference(having(self._whole.frame, config).index)
+            self._show()
+
+    def refresh(self) -> bool:
+        if isinstance(self._origin, Reader):
+            self._origin.read_more()
+        if grown := len(self._everything()) > self._seen:
+            self._load()
+        return grown
+
+
+def _typical(frame: pd.DataFrame, results: Results) -> Config:
+    """A trial that worked, from the slice of the results that has most to show."""
+    header = results.header
+    if (frame["status"] == "ok").any():
+        frame = frame[frame["status"] == "ok"]
+    axes = first_axes(frame, header)
+    for name in varying(frame, header.parameters):
+        if name not in axes:
+            frame = frame[frame[name] == frame[name].mode().iat[0]]
+    ordered = frame.sort_values(list(filter(None, axes[::-1])), key=lambda c: c.map(sort_key))
+    return config_at(ordered[list(header.parameters)], len(ordered) // 4)
