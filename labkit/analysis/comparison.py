@@ -19,6 +19,7 @@ TOLERANCE = 0.02
 _FALSE_ALARMS = 0.05  # the chance that noise alone flags anything in a whole comparison
 _LEAST_FOR_SCATTER = 8
 _MAD_PER_SIGMA = 0.6745
+_THIRD_PER_SIGMA = 0.8615  # the width of a normal distribution's middle third
 _SIGMAS_IN_NOISE = 1.96
 _SHOWN = 3
 
@@ -89,9 +90,10 @@ def compare_results(
     now, now_noise = scale * new_scores[["value", "noise"]].to_numpy()[places[shared]].T
     with np.errstate(divide="ignore", invalid="ignore"):
         change = np.where(now == was, 0, (now - was) / np.abs(was))
-        noise = np.maximum(
-            _noise(change, was_noise / np.abs(was), now_noise / np.abs(was)), tolerance
-        )
+        # Against their mean, chance moves the pair as far one way as the other.
+        mean = (np.abs(was) + np.abs(now)) / 2
+        largest = _noise((now - was) / mean, was_noise / mean, now_noise / mean)
+        noise = np.fmax(largest * mean / np.abs(was), tolerance)
     cost = objective.sign * change
     lost = np.isnan(was), np.isnan(now)
     verdict = np.select(
@@ -143,8 +145,16 @@ def _noise(
         # A spread from a few repeats is often far too small by luck.
         sigma = np.fmax(sigma, np.median(sigma[np.isfinite(sigma)]))
     elif len(paired) >= _LEAST_FOR_SCATTER:
-        sigma[:] = np.median(np.abs(paired - np.median(paired))) / _MAD_PER_SIGMA
+        sigma[:] = _scatter(paired)
     else:
         sigma[:] = 0
     limit: NDArray[np.float64] = sigma * special.ndtri(1 - _FALSE_ALARMS / 2 / max(len(paired), 1))
     return limit
+
+
+def _scatter(changes: NDArray[np.float64]) -> float:
+    """The noise that the changes themselves show, even where half of them are real."""
+    ordered, third = np.sort(changes), len(changes) // 3 + 1
+    typical = np.median(np.abs(ordered - np.median(ordered))) / _MAD_PER_SIGMA
+    tightest = (ordered[third:] - ordered[:-third]).min() / _THIRD_PER_SIGMA
+    return float(min(typical, 2 * tightest))

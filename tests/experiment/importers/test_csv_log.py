@@ -1,0 +1,100 @@
+import gzip
+
+import pytest
+
+import labkit
+from labkit.errors import LabError
+
+CLEAN = "Kernel,bx,by,smefficiency\n1,32,1,97.4\n1,1024,2,60.25\n2,64,4,8\n"
+EXPECTED = [[1, 32, 1, 97.4], [1, 1024, 2, 60.25], [2, 64, 4, 8]]
+
+
+@pytest.fixture
+def load(tmp_path):
+    def read(text, name="log.csv", **options):
+        content = text.encode() if isinstance(text, str) else text
+        (tmp_path / name).write_bytes(gzip.compress(content) if name.endswith("gz") else content)
+        return labkit.load(tmp_path / name, **options)
+
+    return read
+
+
+AS_SAVED = {
+    "clean": CLEAN,
+    "from Excel": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "stray spaces": CLEAN.replace(",", " , "),
+    "tabs": CLEAN.replace(",", "\t"),
+    "aligned": CLEAN.replace(",", "   "),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "percent signs": CLEAN.replace("97.4", "97.4%").replace("60.25", "60.25 %"),
+    "thousands": CLEAN.replace("1024", '"1,024"'),
+    "a title": "Results of Monday\n\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n,,,\n\n"),
+    "capitals": CLEAN.replace("bx,by,smefficiency", "BX,BY,SM Efficiency (%)"),
+    "joined logs": CLEAN.replace("2,64", CLEAN.split()[0] + "\n2,64"),
+    "an index": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.split())),
+    "trailing commas": CLEAN.replace("\n", ",\n"),
+}
+
+
+@pytest.mark.parametrize("form", AS_SAVED)
+def test_a_log_reads_the_same_however_it_was_saved(load, form):
+    results = load(AS_SAVED[form])
+    assert results.header.parameters == ("Kernel", "bx", "by")
+    assert results.frame[["Kernel", "bx", "by", "sm_efficiency"]].to_numpy().tolist() == EXPECTED
+    assert results.frame["threads_per_block"].tolist() == [32, 2048, 256]
+
+
+def test_gzipped(load):
+    assert load(CLEAN, "log.csv.gz").frame["sm_efficiency"].tolist() == [97.4, 60.25, 8]
+
+
+def test_words_in_place_of_a_figure_are_failures(load):
+    results = load("bx,time\n1,2.5\n2,error\n3,Timed out\n4,\n5,-1\n6,1e20\n7,compile failed\n8,3")
+    assert results.frame["status"].tolist() == [
+        *("ok", "crashed", "timeout", "crashed", "crashed", "crashed", "compile_error", "ok")
+    ]
+    assert labkit.tune(results, direction="max").best == {"bx": 8}
+
+
+def test_repeated_rows_count_once_at_their_median(load):
+    tuned = labkit.tune(load("bx,time\n1,5\n2,1\n1,4\n2,9\n1,3\n2,8\n"))
+    assert (tuned.best, tuned.value, tuned.evaluations) == ({"bx": 1}, 4, 2)
+
+
+def test_units_in_cells_are_brought_to_one(load):
+    results = load("bx,time\n1,2 ms\n2,500 us\n3,1.5s\n")
+    assert results.frame["time"].tolist() == [2, 0.5, 1500]
+    assert results.header.metrics["time"].unit == "ms"
+
+
+def test_a_metric_with_an_unknown_name_can_be_named(load):
+    results = load("bx,misses,time\n1,70,2\n2,50,3\n", metrics="misses")
+    assert results.header.parameters == ("bx",)
+    with pytest.raises(LabError, match="more misses better, or less"):
+        labkit.tune(results, objective="misses")
+    assert labkit.tune(results, objective="misses", direction="min").best == {"bx": 2}
+
+
+def test_a_line_that_was_cut_off_is_dropped(load):
+    with pytest.warns(UserWarning, match="cut off"):
+        assert len(load(CLEAN + "2,12")) == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "it is empty"),
+        ("bx,time\n", "header and no rows"),
+        ("1,2\n3,4\n", "no header"),
+        ("bx,bx,time\n1,2,3\n", "two columns are called bx"),
+        ("bx,by\n1,2\n", "no column holds measurements"),
+        ("bx;time\n1;1,234\n", "decimal comma or a thousands separator"),
+        ("bx,time\n1,2\n2,3\n4,1,5\n", "line 4 has 3 cells"),
+        ("bx,time\n1,2\n".encode("utf-16"), "UTF-8"),
+        (b"PK\x03\x04\x00\x00", "UTF-8"),
+    ],
+)
+def test_a_bad_log_names_the_cause(load, text, words):
+    with pytest.raises(LabError, match=words):
+        load(text)
