@@ -1,0 +1,88 @@
+"""Accelerations and potentials, from NumPy arrays to NumPy arrays."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from labkit.devices import Device
+from labkit.errors import LabError
+from labkit.parallel import Team
+from labkit.workloads.particles.state import check_count
+from labkit.workloads.tree.crew import Crew
+from labkit.workloads.tree.gravity import Gravity, Law, default_tuning
+
+
+def accelerations(
+    position: ArrayLike,
+    mass: ArrayLike,
+    *,
+    theta: float = 0.7,
+    softening: float = 0.0,
+    gravity: float = 1.0,
+    quadrupole: bool = True,
+    leaf: int | None = None,
+    group: int | None = None,
+    device: Device | Team | str | None = None,
+    devices: int = 1,
+) -> np.ndarray:
+    """Each particle's acceleration, (N, 3), from positions (N, 3) and one mass or N.
+
+    `theta` is the opening angle, `softening` is Plummer's, and `gravity` is G. `devices` is the
+    number in each process: under mpiexec all ranks must make this call, and all get the result.
+    """
+    law = Law(theta, softening, gravity, quadrupole)
+    field = built(position, mass, law, Crew(device, devices), leaf, group)
+    field.walk()
+    return field.accelerations()
+
+
+def potentials(
+    position: ArrayLike,
+    mass: ArrayLike,
+    *,
+    theta: float = 0.7,
+    softening: float = 0.0,
+    gravity: float = 1.0,
+    quadrupole: bool = True,
+    leaf: int | None = None,
+    group: int | None = None,
+    device: Device | Team | str | None = None,
+    devices: int = 1,
+) -> np.ndarray:
+    """The potential at each particle from all the others. The arguments are `accelerations`'."""
+    law = Law(theta, softening, gravity, quadrupole)
+    field = built(position, mass, law, Crew(device, devices), leaf, group)
+    field.walk(potential=True)
+    return field.potentials()
+
+
+def built(
+    position: ArrayLike, mass: ArrayLike, law: Law, crew: Crew, leaf: int | None, group: int | None
+) -> Gravity:
+    points = as_positions(position)
+    tuning = default_tuning(crew.team.devices[0].info, leaf, group)
+    field = Gravity.with_trees(crew, points, one_each("mass", mass, len(points)), law, tuning)
+    field.build()
+    return field
+
+
+def as_positions(given: ArrayLike) -> np.ndarray:
+    """Only the shape is checked here. The device checks the values, many times faster."""
+    position = _doubles("position", given)
+    if position.ndim != 2 or position.shape[1] != 3:
+        raise LabError(f"position has shape {position.shape}; give a row of x, y, z for each.")
+    check_count(len(position))
+    return position
+
+
+def one_each(quantity: str, given: ArrayLike, count: int) -> np.ndarray:
+    values = _doubles(quantity, given)
+    if values.shape not in ((), (count,)):
+        raise LabError(f"{quantity} has shape {values.shape}; give one number, or {count:,}.")
+    return np.broadcast_to(values, count)
+
+
+def _doubles(quantity: str, given: ArrayLike) -> np.ndarray:
+    try:
+        return np.asarray(given, np.float64)
+    except (TypeError, ValueError) as error:
+        raise LabError(f"{quantity} must be an array of numbers: {error}") from error

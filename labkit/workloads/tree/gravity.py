@@ -1,0 +1,180 @@
+"""Gravity from the octree: kernels/tree_walk.cl."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from labkit.devices import Array, DeviceInfo
+from labkit.errors import LabError
+from labkit.workloads.tree.crew import Crew
+from labkit.workloads.tree.layout import dealt, over
+from labkit.workloads.tree.octree import Octree
+
+LEAF_SIZES = range(1, 257)
+GROUP_SIZES = tuple(2**power for power in range(9))
+FLOPS = {"monopole": 20, "quadrupole": 65}  # for one interaction
+
+
+@dataclass(frozen=True)
+class Tuning:
+    leaf: int  # particles in a leaf, at most
+    group: int  # particles that walk together, at most
+    block: int  # work-items in a work-group
+
+    def __post_init__(self) -> None:
+        if self.leaf not in LEAF_SIZES:
+            raise LabError(f"leaf is {self.leaf}; give a whole number from 1 to {LEAF_SIZES[-1]}.")
+        if self.group not in GROUP_SIZES:
+            raise LabError(f"group is {self.group}; give a power of two up to {GROUP_SIZES[-1]}.")
+
+
+def default_tuning(device: DeviceInfo, leaf: int | None = None, group: int | None = None) -> Tuning:
+    usual = Tuning(16, 64, 64) if device.kind == "gpu" else Tuning(16, 64, 1)
+    given = {"leaf": leaf, "group": group}
+    return replace(usual, **{name: size for name, size in given.items() if size is not None})
+
+
+@dataclass(frozen=True)
+class Law:
+    """The force, and how closely the tree follows it. `gravity` is G."""
+
+    theta: float = 0.7
+    softening: float = 0.0
+    gravity: float = 1.0
+    quadrupole: bool = True
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.theta <= 1:
+            raise LabError(f"theta is {self.theta}; it must be from 0 (exact) to 1 (rough).")
+        if not 0 <= self.softening < math.inf:
+            raise LabError(f"softening is {self.softening}; it must be zero or a positive length.")
+        if not 0 < self.gravity < math.inf:
+            raise LabError(f"the gravitational constant is {self.gravity}; it must be positive.")
+
+
+@dataclass(frozen=True)
+class Interactions:
+    """Of one walk, summed over the particles."""
+
+    nodes: int
+    particles: int
+
+    def flops(self, law: Law) -> int:
+        per_node = FLOPS["quadrupole" if law.quadrupole else "monopole"]
+        return per_node * self.nodes + FLOPS["monopole"] * self.particles
+
+
+class Gravity:
+    """The walk over one tree for each of a crew's devices. `name` words a particle's index."""
+
+    def __init__(
+        self,
+        crew: Crew,
+        trees: Sequence[Octree],
+        law: Law,
+        tuning: Tuning,
+        name: Callable[[int], str] = "particle {}".format,
+    ) -> None:
+        self.crew, self.trees, self.law, self.tuning, self._name = crew, trees, law, tuning, name
+        self.groups = [tree.groups[tuning.group] for tree in trees]
+        # In sorted order and tree units: the acceleration, and minus the potential.
+        self.fields = [tree.device.empty((tree.count, 4), np.float32) for tree in trees]
+        self._tallies = [tree.device.empty((0, 2), np.int32) for tree in trees]
+
+    @classmethod
+    def with_trees(
+        cls,
+        crew: Crew,
+        position: np.ndarray,
+        mass: np.ndarray,
+        law: Law,
+        tuning: Tuning,
+        name: Callable[[int], str] = "particle {}".format,
+    ) -> "Gravity":
+        trees = [
+            Octree(
+                device,
+                device.upload(position),
+                device.upload(mass),
+                leaf=tuning.leaf,
+                theta=law.theta,
+                group_sizes=[tuning.group],
+                least_edge=law.softening,
+            )
+            for device in crew.team.devices
+        ]
+        return cls(crew, trees, law, tuning, name)
+
+    def build(self) -> None:
+        self.crew.together("build", (tree.build() for tree in self.trees))
+
+    def walk(self, potential: bool = False) -> None:
+        if self.law.softening == 0 and (pair := self.trees[0].coincident_pair()):
+            raise LabError(
+                "{} and {} coincide (to within 1e-14 of the system's size), so the force between "
+                "them is infinite. Merge or move them, or give a softening.".format(
+                    *map(self._name, pair)
+                )
+            )
+        with self.crew.working("gravity"):
+            for member, share in enumerate(self.crew.team.shares(self.groups[0].count)):
+                self._launch(member, share, potential)
+        self.crew.exchange(self.fields, self.groups)
+
+    @property
+    def acceleration_unit(self) -> np.float64:
+        return self._potential_unit * self.trees[0].frame["per_length"]
+
+    @property
+    def _potential_unit(self) -> np.float64:
+        frame = self.trees[0].frame
+        return self.law.gravity * frame["per_length"] / frame["per_mass"]
+
+    def unsort_accelerations(self, member: int, into: Array) -> None:
+        self._unsort("unsort_accelerations", member, self.acceleration_unit, into)
+
+    def accelerations(self) -> np.ndarray:
+        """Of the last walk, in the input's order and units."""
+        tree = self.trees[0]
+        result = tree.device.empty((tree.count, 3), np.float64)
+        self.unsort_accelerations(0, result)
+        return tree.device.download(result)
+
+    def potentials(self) -> np.ndarray:
+        """Of the last walk, which must have been asked for them."""
+        tree = self.trees[0]
+        result = tree.device.empty(tree.count, np.float64)
+        self._unsort("unsort_potentials", 0, self._potential_unit, result)
+        return tree.device.download(result)
+
+    def interactions(self) -> Interactions:
+        """Of the last walk, on all devices together. Lanes that held no particle do not count."""
+        team, totals = self.crew.team, np.zeros(2, np.int64)
+        groups = team.devices[0].download(self.groups[0].array)
+        sizes = (groups["end"] - groups["first"]).astype(np.int64)
+        for member, share in enumerate(team.shares(self.groups[0].count)):
+            own = slice(share.start, share.stop)
+            totals += sizes[own] @ team.devices[member].download(self._tallies[member])[own]
+        return Interactions(*map(int, sum(team.ranks.allgather(totals))))
+
+    def _launch(self, member: int, share: range, potential: bool) -> None:
+        tree, groups, block = self.trees[member], self.groups[member].array, self.tuning.block
+        device, shape = tree.device, dealt(tree.device, self.tuning.group)
+        if self._tallies[member].shape[0] < groups.size:
+            self._tallies[member] = device.empty((groups.size, 2), np.int32)
+        terms = {"QUADRUPOLE": self.law.quadrupole, "POTENTIAL": potential, "BLOCK": block}
+        device.build("tree_walk.cl", shape | terms)["walk"](
+            max(-(-len(share) * shape["WIDTH"] // block), 1),
+            block,
+            *(tree.nodes, tree.spreads, tree.points, groups),
+            *(np.int32(share.start), np.int32(share.stop)),
+            np.float32((self.law.softening * tree.frame["per_length"]) ** 2),
+            *(self.fields[member], self._tallies[member]),
+        )
+
+    def _unsort(self, kernel: str, member: int, unit: np.float64, into: Array) -> None:
+        tree = self.trees[member]
+        arguments = self.fields[member], tree.order, np.int32(tree.count), unit, into
+        over(tree.device.build("tree_motion.cl")[kernel], tree.count, *arguments)()

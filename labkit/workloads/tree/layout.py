@@ -1,0 +1,67 @@
+"""The structs of kernels/tree.h, and how its kernels are launched."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from labkit.devices import Device, Kernel, Launch
+from labkit.devices.device import Argument
+from labkit.errors import LabError
+
+ROOT = 2.0**20
+_WARP = 32
+_CPU_LANES = 16
+
+FRAME = np.dtype(
+    [
+        ("centre", "f8", 3),
+        ("per_length", "f8"),
+        ("per_mass", "f8"),
+        ("coincident", "u8"),
+        ("invalid", "i4"),
+        ("crowded", "i4"),
+        ("branches", "i4", 54),
+    ]
+)
+POINT = np.dtype([("high", "f4", 3), ("mass", "f4"), ("low", "f4", 3), ("size", "f4")])
+NODE = np.dtype([("centre", POINT), *((name, "i4") for name in ("next", "first", "end", "level"))])
+SPREAD = np.dtype([("moments", "f4", 8)])
+BOX = np.dtype([("centre", POINT), ("half", "f4", 3), ("reach", "f4")])
+GROUP = np.dtype([("box", BOX), ("first", "i4"), ("end", "i4"), ("padding", "i4", 2)])
+
+# Work on one device, as a generator that yields before each look at that device's results. So
+# several devices can all be given their work before any is waited for.
+Stages = Iterator[None]
+
+
+def finish(stages: Stages) -> None:
+    for _ in stages:
+        pass
+
+
+def over(kernel: Kernel, items: int, *arguments: Argument) -> Launch:
+    """A launch with a work-item for each item."""
+    block = 128
+    return kernel.bind(max(-(-items // block), 1), block, *arguments)
+
+
+def dealt(device: Device, group: int) -> dict[str, int]:
+    """The constants of kernels/tree_lanes.h, for groups of this many particles."""
+    if device.info.kind == "gpu":
+        width, lanes = min(group, _WARP), 1
+    else:
+        width, lanes = 1, min(group, _CPU_LANES)
+    return {"WIDTH": width, "LANES": lanes, "ROWS": group // (width * lanes)}
+
+
+def periods(box: object) -> np.ndarray:
+    """A periodic box's three edges, from one length or three. Zeros for open space."""
+    if box is None:
+        return np.zeros(3)
+    try:
+        edges = np.broadcast_to(np.asarray(box, np.float64), 3)
+    except (TypeError, ValueError):
+        edges = np.zeros(3)
+    if not (np.isfinite(edges) & (edges > 0)).all():
+        raise LabError(f"box is {box!r}; give one positive length, or three.")
+    return edges
