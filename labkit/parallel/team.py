@@ -3,7 +3,7 @@
 import platform
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -94,6 +94,10 @@ def open_team(
     crowd = hosts.count(platform.node()) * devices
     model = device if isinstance(device, Device) else open_device(device)
     own, scarce = place(model, range(first, first + devices), crowd, cores)
+    # A scheduler may show each rank only its own GPU, which then seems to be the only one.
+    boards = ranks.allgather([(platform.node(), each.info.pci) for each in own])
+    if model.info.pci and len(set(chain(*boards))) == ranks.size * devices:
+        scarce = ""
     who = "ranks" if devices == 1 else "devices"
     sharing = max(ranks.allgather(scarce and f"{crowd} {who} share {scarce}"))
     members = range(ranks.rank * devices, (ranks.rank + 1) * devices)

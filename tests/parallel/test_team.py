@@ -1,6 +1,6 @@
 import subprocess
 import sys
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from time import perf_counter
 
 import numpy as np
@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from labkit.devices import list_devices, open_device
 from labkit.errors import LabError
-from labkit.parallel import Halo, even_shares, open_team
+from labkit.parallel import Halo, Ranks, even_shares, open_team
 
 
 @given(st.integers(0, 500), st.integers(1, 20))
@@ -79,3 +79,19 @@ def test_a_bad_device_count_is_refused(cpu, count):
 def test_one_process_never_loads_mpi():
     code = "import sys, labkit.parallel as p; print(p.world().size, 'mpi4py' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "1 False\n"
+
+
+@pytest.mark.parametrize(("other", "sharing"), [("01:00", "2 ranks share one GPU"), ("02:00", "")])
+def test_ranks_that_each_see_one_gpu_share_it_only_if_it_is_the_same(
+    cpu, monkeypatch, other, sharing
+):
+    class TwoRanks(Ranks):
+        def allgather(self, value):
+            is_boards = isinstance(value, list)
+            return [value, [(value[0][0], other)] if is_boards else value]
+
+    ranks = TwoRanks()
+    ranks.size = 2
+    monkeypatch.setattr(cpu, "info", replace(cpu.info, kind="gpu", pci="01:00"))
+    monkeypatch.setattr("labkit.parallel.placement.open_device", lambda _: cpu)
+    assert open_team(cpu, ranks=ranks).sharing == sharing
