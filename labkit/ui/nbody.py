@@ -46,7 +46,8 @@ def cluster(snapshots: Sequence[Particles], origin: str) -> Figure:
     figure.frames = [go.Frame(data=[frame], name=str(at)) for at, frame in enumerate(frames)]
     # A few escapers must not shrink the rest to a dot.
     centre = np.median(places, axis=(0, 1))
-    reach = 1.2 * float(np.quantile(np.abs(places - centre).max(axis=2), _FRAMED_SHARE)) or 1
+    away = np.abs(places - centre).max(axis=2)
+    reach = 1.2 * float(np.quantile(away, _FRAMED_SHARE, axis=1).max()) or 1
     x_range, y_range = ([float(middle) - reach, float(middle) + reach] for middle in centre)
     figure.update_xaxes(range=x_range, constrain="domain")
     figure.update_yaxes(range=y_range, scaleanchor="x")

@@ -119,7 +119,7 @@ class Hermite:
 
         After an error or an interruption, the run stands where the last call left it.
         """
-        start = self.particles.time
+        start, until = self.particles.time, float(until)
         if not (math.isfinite(until) and until >= start):
             raise LabError(f"cannot run to t = {until}: the particles are already at t = {start}.")
         if until == start:
