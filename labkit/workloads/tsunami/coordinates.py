@@ -36,6 +36,7 @@ def axes(grid: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:
 
 def extent(x: np.ndarray, y: np.ndarray, spherical: bool) -> str:
     across, up, unit = ("longitude", "latitude", "") if spherical else ("x", "y", " m")
+    x, y = x.round(6), y.round(6)
     return f"{across} {x.min():g} to {x.max():g}{unit} and {up} {y.min():g} to {y.max():g}{unit}"
 
 

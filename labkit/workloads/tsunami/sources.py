@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from labkit.errors import LabError
-from labkit.workloads.tsunami.coordinates import SPHERE, axes, extent
+from labkit.workloads.tsunami.coordinates import SPHERE, axes, east_of, extent
 from labkit.workloads.tsunami.faults import Fault, uplift
 from labkit.workloads.tsunami.resampling import surface_on
 
@@ -22,7 +22,7 @@ def first_surface(source: Source, grid: xr.DataArray) -> np.ndarray:
     (x, y), spherical = axes(grid), grid.dims == SPHERE
     if isinstance(source, xr.DataArray):
         surface, greatest = surface_on(grid, source), float(np.abs(source).max())
-        name = "the initial surface"
+        name, inside = "the initial surface", True
     else:
         faults = _faults(source, spherical)
         main = max(faults, key=lambda fault: abs(fault.slip_m) * fault.length_km * fault.width_km)
@@ -30,13 +30,17 @@ def first_surface(source: Source, grid: xr.DataArray) -> np.ndarray:
         greatest = float(np.abs(main.lift(around, around[:, None])).max())
         surface = uplift(faults, x, y, spherical)
         name = f"the source near ({main.lon:g}, {main.lat:g})"
-    if np.abs(surface).max() < _MISSED * greatest:
+        east = east_of(np.array(main.lon), x[0]) if spherical else main.lon
+        inside = bool(x[0] <= east <= x[-1] and y[0] <= main.lat <= y[-1])
+    if np.abs(surface[grid.to_numpy() > 0]).max() < _MISSED * greatest:
+        if inside and np.abs(surface).max() >= _MISSED * greatest:
+            raise LabError(
+                f"{name} is under land, and misses the sea. Check it, and the depth's sign."
+            )
         raise LabError(
             f"{name} misses the grid, which covers {extent(x, y, spherical)}, or falls between "
             "its nodes. Check its position, widen the region, or refine the grid."
         )
-    if np.abs(surface[grid.to_numpy() > 0]).max() < _MISSED * greatest:
-        raise LabError(f"{name} is under land, and misses the sea. Check it, and the depth's sign.")
     return surface
 
 

@@ -136,6 +136,7 @@ def test_the_cut_off_is_raised_until_no_cell_drains(beach, cpu):
         ({"gauges": (179, 20)}, "a pair of numbers"),
         ({"source": dataclasses.replace(FAULT, lon=-70)}, r"near \(-70, 20\) misses the grid"),
         ({"source": Fault(189, 27, "centroid", 9, 0, 20, 90, 30, 20, 1)}, "under land"),
+        ({"source": Fault(190.5, 27, "centroid", 20, 0, 20, 90, 30, 20, 1)}, "misses the grid"),
         ({"source": dataclasses.replace(FAULT, lon=20, lat=179)}, "swapped"),
         ({"source": dataclasses.replace(FAULT, slip_m=6e4)}, "blew up .* check the source"),
         ({"source": "quake.csv"}, "a source is a Fault"),
