@@ -1,6 +1,7 @@
 // What a tsunami run gathers at every step when RECORD is set: each cell's peak, the step at which
 // the wave reached it, and the surface at the gauges' probes.
-// Traffic per cell and trip: the peak is read, and the arrival too where the sea has moved.
+// Traffic per cell and trip: the peak and the first surface are read, and the arrival too where the
+// sea has moved. An earthquake tilts the sea far and wide, so moving means leaving that surface.
 #include "most.h"
 
 #if RECORD
@@ -11,31 +12,33 @@
 
 // The probes of row y are numbers probe_starts[y] up to probe_starts[y + 1].
 #define RECORDS                                                                                    \
-    , __global real *restrict peaks, __global real *restrict events,                               \
-        __global real *restrict traces, __global int *restrict alarm,                              \
-        __global const int *restrict probe_starts, __global const int *restrict probe_columns,     \
-        real threshold, int done
+    , __global const real *restrict firsts, __global real *restrict peaks,                         \
+        __global real *restrict events, __global real *restrict traces,                            \
+        __global int *restrict alarm, __global const int *restrict probe_starts,                   \
+        __global const int *restrict probe_columns, real threshold, int done
 #define RECORD_CELLS(row, x, y, step)                                                              \
-    record(row, x, y, done + (step), pitch, height, peaks, events, traces, alarm, probe_starts,    \
-           probe_columns, threshold)
+    record(row, x, y, done + (step), pitch, height, firsts, peaks, events, traces, alarm,          \
+           probe_starts, probe_columns, threshold)
 
 // Written so that NaN counts as drained.
 INLINE mask drained(Cell c) { return c.c0 > 0 && !(c.c0 + c.a > 0); }
 
 INLINE void record(const Cell *row, int x, int y, int step, int pitch, int height,
-                   __global real *restrict peaks, __global real *restrict events,
-                   __global real *restrict traces, __global int *restrict alarm,
-                   __global const int *restrict probe_starts,
+                   __global const real *restrict firsts, __global real *restrict peaks,
+                   __global real *restrict events, __global real *restrict traces,
+                   __global int *restrict alarm, __global const int *restrict probe_starts,
                    __global const int *restrict probe_columns, real threshold) {
     size_t at = (size_t)y * pitch + x;
     int first_probe = probe_starts[y], last_probe = probe_starts[y + 1];
-    Run peak = read_run(peaks + at);
+    Run first = read_run(firsts + at), peak = read_run(peaks + at);
     lanes eta[CELLS];
+    mask moved[CELLS];
     bool higher = false, stirred = false;
     EACH_CELL {
         eta[i] = potential(row[i]) * (1 / GRAVITY);
         higher |= ANY(eta[i] > peak.at[i]);
-        stirred |= ANY(fabs(eta[i]) > threshold || drained(row[i]));
+        moved[i] = fabs(eta[i] - first.at[i]) > threshold;
+        stirred |= ANY(moved[i] || drained(row[i]));
         peak.at[i] = eta[i] > peak.at[i] ? eta[i] : peak.at[i];
     }
     if (higher)
@@ -46,7 +49,7 @@ INLINE void record(const Cell *row, int x, int y, int step, int pitch, int heigh
         bool changed = false, failed = false;
         EACH_CELL {
             lanes was = event.at[i];
-            lanes now = fabs(eta[i]) > threshold && was == NOT_YET ? (lanes)((real)step) : was;
+            lanes now = moved[i] && was == NOT_YET ? (lanes)((real)step) : was;
             event.at[i] = drained(row[i]) && was > HALO_CELL ? (lanes)(DRAINED_AT(step)) : now;
             changed |= ANY(event.at[i] != was);
             failed |= ANY(event.at[i] < HALO_CELL);

@@ -183,8 +183,7 @@ def _map(run: xr.Dataset, field: xr.DataArray, title: str, **colours: Any) -> Fi
         y=gauge_y,
         text=[str(index) for index in range(len(gauge_y))],
         mode="markers+text",
-        textposition="top center",
-        marker={"color": COLOURS[1], "size": 9, "line": {"color": INK, "width": 1}},
+        marker={"color": COLOURS[1], "size": 16, "line": {"color": INK, "width": 1}},
         name="gauge",
     )
     figure.update_xaxes(showgrid=False, constrain="domain", range=[x[0], x[-1]])

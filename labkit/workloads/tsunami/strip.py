@@ -162,13 +162,13 @@ class Strip:
         surface = np.where(sea.depth[self.held] > 0, sea.surface[self.held], 0)
         events = np.full((len(self.held), self.pitch), HALO_CELL, real)
         own = slice(self.owned.start - self.held.start, self.owned.stop - self.held.start)
-        moved = np.abs(surface[own]) > watch.threshold_m
-        events[own, self.wrap : self.wrap + self.width] = np.where(moved, 0, NOT_YET)
+        events[own, self.wrap : self.wrap + self.width] = NOT_YET
 
-        self._peaks, self._events = upload(self._padded(surface, real)), upload(events)
+        first = self._padded(surface, real)
+        self._peaks, self._events = upload(first), upload(events)
         self._traces, self._alarm = upload(traces), self.device.zeros(1, np.int32)
         places = upload(starts.astype(np.int32)), upload((columns + self.wrap).astype(np.int32))
-        gathered = self._peaks, self._events, self._traces, self._alarm
+        gathered = upload(first), self._peaks, self._events, self._traces, self._alarm
         return (*gathered, *places, real(watch.threshold_m))
 
     def _launch(self, finishes: int, northward: int) -> None:

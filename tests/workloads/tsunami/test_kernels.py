@@ -60,7 +60,7 @@ def test_each_default_kernel_records_what_the_reference_saw(device, kernel):
     rung = default_rung(device.info, sea.depth.shape, kernel, "single")
     ocean = advanced(device, sea, rung, steps, watch=Watch(probes, threshold, steps))
     history = np.array([evolve(sea, step)[2] for step in range(steps + 1)])
-    moved = np.abs(history) > threshold
+    moved = np.abs(history - history[0]) > threshold
 
     np.testing.assert_allclose(ocean.fields()[2], history[-1], atol=2e-6)
     np.testing.assert_allclose(ocean.peaks(), history.max(axis=0), atol=2e-6)

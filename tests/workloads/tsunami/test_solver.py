@@ -71,6 +71,13 @@ def test_a_gauge_interpolates_the_surface(run):
     assert run.gauge_height[0, -1].item() == pytest.approx(between.item(), abs=1e-6)
 
 
+def test_a_wave_has_not_arrived_where_the_earthquake_only_tilted_the_sea(coast, cpu):
+    run = simulate(coast, dataclasses.replace(FAULT, slip_m=20), 1, device=cpu)
+    far = run.sel(lon=174, lat=22)
+    assert abs(far.initial_surface) > 0.01
+    assert far.arrival_minutes > 15
+
+
 def test_no_time_gives_the_source(coast, cpu):
     run = simulate(coast, FAULT, 0, gauges=GAUGES, device=cpu)
     np.testing.assert_allclose(run.max_height, run.initial_surface, atol=1e-6)
