@@ -104,8 +104,9 @@ __kernel GROUP_SIZE(BLOCK, 1, 1) void walk(__global const Node *restrict nodes,
                 UNROLLED(2) for (int j = node.link.first; j < node.link.end; j++) {
                     Point source = points[j];
                     UNROLLED(ROWS)
-                    for (int row = 0; row < ROWS; row++) add_particle(
-                        field + row, targets + row, source, EVERY(source.mass), softening2);
+                    for (int row = 0; row < ROWS; row++)
+                        add_particle(field + row, targets + row, source, EVERY(source.mass),
+                                     softening2);
                 }
             } else {
                 // Its potential is not. It is left out by index, so that coincident others count.

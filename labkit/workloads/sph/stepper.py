@@ -1,0 +1,73 @@
+"""One SPH step on a crew of devices."""
+
+import math
+
+import numpy as np
+
+from labkit.errors import LabError
+from labkit.workloads.particles.state import Particles
+from labkit.workloads.sph.fluid import Fluid
+from labkit.workloads.sph.physics import Physics
+from labkit.workloads.tree.crew import Crew
+from labkit.workloads.tree.gravity import Gravity, Tuning
+
+PHASES = ("build", "density", "pressure", "forces", "gravity", "integration", "exchange")
+
+
+class Stepper:
+    """After each step, `longest_step` is the Courant limit on the next."""
+
+    def __init__(self, crew: Crew, particles: Particles, physics: Physics, tuning: Tuning) -> None:
+        self.crew, self.physics = crew, physics
+        self.fluids = [Fluid(device, particles, physics, tuning) for device in crew.team.devices]
+        self.gravity = None
+        if physics.gravity:
+            trees = [fluid.tree for fluid in self.fluids]
+            self.gravity = Gravity(crew, trees, physics.law, tuning, particles.name)
+        self.longest_step = math.nan
+        self.bisected = self.unsolved = 0  # smoothing lengths, in the last step
+
+    def write(self, position: np.ndarray, parcels: np.ndarray) -> None:
+        for fluid in self.fluids:
+            fluid.device.write(fluid.tree.position, position)
+            fluid.device.write(fluid.parcels, parcels)
+
+    def read(self) -> tuple[np.ndarray, np.ndarray]:
+        fluid = self.fluids[0]
+        return fluid.device.download(fluid.tree.position), fluid.device.download(fluid.parcels)
+
+    def step(self, dt: float, kept: float = 1.0) -> None:
+        """A step of no length finds densities and forces. Velocities are multiplied by `kept`."""
+        crew, fluids, gravity = self.crew, self.fluids, self.gravity
+        with crew.working("integration"):
+            for fluid in fluids:
+                fluid.drift(dt)
+        crew.together("build", (fluid.tree.build() for fluid in fluids))
+        groups = [fluid.groups for fluid in fluids]
+        shared_out = list(zip(fluids, crew.team.shares(groups[0].count), strict=True))
+        crew.together("density", (fluid.find_densities(share) for fluid, share in shared_out))
+        crew.exchange([fluid.searches for fluid in fluids], groups)
+        with crew.working("pressure"):
+            for fluid in fluids:
+                fluid.find_pressures(dt)
+        with crew.working("forces"):
+            for fluid, share in shared_out:
+                fluid.find_forces(share)
+        crew.exchange([fluid.rates for fluid in fluids], groups)
+        if gravity:
+            gravity.walk()
+        with crew.working("integration"):
+            for member, fluid in enumerate(fluids):
+                if gravity:
+                    fluid.finish(gravity.fields[member], gravity.acceleration_unit, dt, kept)
+                else:
+                    fluid.finish(None, 0.0, dt, kept)
+        status = fluids[0].status()
+        urgency = float(status["urgency"])
+        if not math.isfinite(urgency):
+            raise LabError(
+                "a force on the gas is not finite. Speeds, and the speed of sound, must be below "
+                "about 1e11 in the units used; check those, and the equation of state."
+            )
+        self.longest_step = self.physics.courant / urgency if urgency else math.inf
+        self.bisected, self.unsolved = int(status["bisected"]), int(status["unsolved"])
