@@ -29,11 +29,13 @@ class Controls:
         self._mirroring = threading.local()
         self._sliders: dict[str, Any] = {}
         self._touched: str | None = None
+        self._sliding: object = None
+        self._useful: set[str] = set()
         self.source = self._menu("Source", "38em", lambda source: session.switch(source))
-        self.x = self._menu("x", "12em", lambda name: session.look(x=name))
-        self.y = self._menu("y", "12em", lambda name: session.look(y=name))
+        self.x = self._menu("x", "10em", lambda name: session.look(x=name))
+        self.y = self._menu("y", "10em", lambda name: session.look(y=name))
         self.fold = self._menu("The rest", "16em", lambda how: session.look(fold=how))
-        self.metrics = [self._menu(side, "14em", self._measure) for side in ("Left", "Right")]
+        self.metrics = [self._menu(side, "12.5em", self._measure) for side in ("Left", "Right")]
         self.follow = ipywidgets.Checkbox(
             True, description="The grid follows the block", indent=False, layout={"width": "auto"}
         )
@@ -120,8 +122,12 @@ class Controls:
             button.disabled = session.jobs.job is not None
 
     def _mirror_sliders(self, view: View, stops: Mapping[str, list[Value]]) -> None:
-        about, shown = self._session.source.results.header.space, []
-        for name, values in stops.items():
+        header, shown = self._session.source.results.header, []
+        about, grid = header.space, sorted(followers(header))
+        if self._session.source is not self._sliding:
+            self._sliding, self._useful = self._session.source, set()
+        for name in sorted(stops, key=lambda name: grid.index(name) if name in grid else -1):
+            values = stops[name]
             if name not in self._sliders:
                 slider = self._sliders[name] = ipywidgets.SelectionSlider(
                     options=values[:1], description=name, layout={"width": "auto"}
@@ -135,7 +141,10 @@ class Controls:
             # A view that is already out of date must not pull a slider from under the hand.
             if view.config is self._session.view.config or name != self._touched:
                 _set(slider, options, value)
-            shown += [slider] * (len(values) > 1)
+            # One that has had a choice stays, or the others would jump about under the hand.
+            self._useful |= {name} if values[1:] else set()
+            slider.disabled = not values[1:]
+            shown += [slider] * (name in self._useful)
         self._slider_box.children = shown
 
 

@@ -24,8 +24,8 @@ _METHOD = {
     "timed_by": "timed by {}",
     "cache_state": "{} cache",
     "sm_efficiency_by": "sm_efficiency by the {}",
-    "threads_per_block": "{:,} threads a block",
-    "blocks": "{:,} blocks",
+    "threads_per_block": "threads a block: {:,}",
+    "blocks": "blocks: {:,}",
 }
 
 
@@ -70,7 +70,7 @@ def _words(trial: Trial, header: Header, experiment: Experiment | None) -> Itera
     if header.convention and "gflops" in trial.metrics:
         yield paragraph(f"Counted as {header.convention}.", "faint")
     if limit := limit_of(trial, header):
-        yield paragraph(f"The limit is {limit.name} (modelled). {limit.sentence}")
+        yield paragraph(f"Modelled: {limit.sentence}")
     if experiment and (line := experiment.launch_line(trial.config, _backend(trial, header))):
         yield code(line, "launch")
 

@@ -1,0 +1,44 @@
+import json
+
+import pytest
+
+
+@pytest.mark.parametrize(("size", "count"), [(64, 3731), (128, 6720), (320, 45426)])
+def test_a_dry_run_counts_the_talks_space(cli, size, count):
+    run = cli("sweep", "sincos", f"size={size}", "loops=1", "--dry-run", "--json")
+    assert (run.status, json.loads(run.out)["configurations"]) == (0, count)
+
+
+def test_a_sweep_prints_its_fastest_and_why_a_metric_is_missing(cli):
+    run = cli("sweep", "sincos", "size=32", "--limit=2", "--device=cpu")
+    assert run.status == 0
+    assert "2 trials: 2 ok." in run.out
+    assert "sm_efficiency is missing: a CPU has no" in run.out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["sinkos"], "Did you mean 'sincos'?"),
+        (["sincos", "sise=64"], "unknown parameter 'sise'. Did you mean 'size'?"),
+        (["sincos", "size"], "is not NAME=VALUE"),
+        (["sincos", "size=big"], "size=big is not allowed"),
+        (["sincos", "size=100"], "the space is empty"),
+        (["sincos", "bx=64", "by=32"], "2,048 threads, and the most is 1024"),
+        (["sincos", "size=20000"], "GB of memory"),
+        (["sincos", "--device=cuda:99"], "no device matches 'cuda:99'"),
+        (["sincos", "--limit=0"], "at least 1"),
+        (["sincos", "--device=cpu", "--counters"], "a CPU has no"),
+        (["sincos", "--device=cpu", "--out=no/such/folder/run.jsonl"], "cannot write"),
+        (["sincos", "--device=cpu", "--out=notes.txt"], "line 1 is not JSON"),
+    ],
+)
+def test_bad_input_gets_one_message_that_names_the_cause(
+    cli, tmp_path, monkeypatch, arguments, words
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "notes.txt").write_text("mine\n")
+    run = cli("sweep", *arguments, "--json")
+    assert (run.status, run.out, run.err.count("\n")) == (2, "", 1)
+    assert words in run.err
+    assert (tmp_path / "notes.txt").read_text() == "mine\n"
