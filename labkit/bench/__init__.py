@@ -5,7 +5,7 @@ import pkgutil
 from collections.abc import Iterator, Sequence
 
 from labkit.bench.outcome import Benchmark, Outcome
-from labkit.errors import LabError, unknown
+from labkit.errors import unknown
 
 
 def benchmarks() -> dict[str, Benchmark]:
@@ -15,14 +15,17 @@ def benchmarks() -> dict[str, Benchmark]:
     return {name: run for m in modules for name, run in getattr(m, "BENCHMARKS", {}).items()}
 
 
-def run_benchmarks(names: Sequence[str], device: str | None) -> Iterator[tuple[str, Outcome | str]]:
-    """Each benchmark's outcome, or why it cannot run here."""
+def run_benchmarks(
+    names: Sequence[str], device: str | None
+) -> Iterator[tuple[str, Outcome | Exception]]:
+    """Each benchmark's outcome, or its error. A LabError says why it cannot run here."""
     known = benchmarks()
     for name in names:
         if name not in known:
             raise unknown("benchmark", name, known)
     for name in names or known:
         try:
-            yield name, known[name](device)
-        except LabError as error:
-            yield name, str(error)
+            outcome: Outcome | Exception = known[name](device)
+        except Exception as error:  # one peer's fault must not cost the others' figures
+            outcome = error
+        yield name, outcome

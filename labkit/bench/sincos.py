@@ -122,7 +122,7 @@ def _kernel_tuner_rate(tuner: Any, index: int, blocks: Any) -> float:
             grid_div_x=list(sides),
             grid_div_y=[],
             grid_div_z=[],
-            restrictions=lambda p: tuple(p[name] for name in sides) in shapes,
+            restrictions=[f"({', '.join(sides)}) in {sorted(shapes)}"],
             iterations=REPEATS,
             lang="cupy",
             device=index,

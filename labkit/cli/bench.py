@@ -9,6 +9,7 @@ import typer
 from labkit.bench import run_benchmarks
 from labkit.cli import common
 from labkit.devices import find_device
+from labkit.errors import LabError
 
 _COLUMNS = ("name", "ours", "baseline", "unit", "ratio", "against", "device")
 
@@ -23,16 +24,18 @@ def command(
         find_device(device)
     rows: list[dict[str, Any]] = []
     for name, outcome in run_benchmarks(names or [], device):
-        if isinstance(outcome, str):
-            rows.append({**dict.fromkeys(_COLUMNS), "name": name, "skipped": outcome})
-            print(f"{name} was skipped: {outcome}", file=sys.stderr)
+        if isinstance(outcome, Exception):
+            fate = "skipped" if isinstance(outcome, LabError) else "failed"
+            why = str(outcome) if fate == "skipped" else repr(outcome)
+            rows.append({**dict.fromkeys(_COLUMNS), "name": name, fate: why})
+            print(f"{name} {fate}: {why}", file=sys.stderr)
         else:
             rows.append({"name": name, "ratio": outcome.ratio, **asdict(outcome)})
             verdict = f"WRONG: {outcome.wrong}" if outcome.wrong else f"{outcome.ratio:.3g}×"
             print(f"{name}: {verdict}", file=sys.stderr)
     if json:
         common.print_json(rows)
-    elif ran := [row for row in rows if "skipped" not in row]:
+    elif ran := [row for row in rows if row["ratio"] is not None]:
         common.print_table(_COLUMNS, ([row[column] for column in _COLUMNS] for row in ran))
-    if any(row.get("wrong") for row in rows):
+    if any(row.get("wrong") or row.get("failed") for row in rows):
         raise typer.Exit(1)

@@ -102,7 +102,8 @@ class Controls:
 
     def mirror(self, view: View) -> None:
         session = self._session
-        source, metrics, axes = session.source, session.metric_names, session.axis_names
+        source, axes = session.source, session.axis_names
+        metrics = list(dict.fromkeys([*session.metric_names, *view.metrics]))
         header, none = source.results.header, [("none", "")]
         goals = [m for m in metrics if m != MODELLED and m not in header.missing]
         goals = [m for m in goals if m in header.metrics and header.metrics[m].direction]

@@ -60,7 +60,7 @@ class Session:
     def metric_names(self) -> list[str]:
         results = self.source.results
         header, limits = results.header, results.header.device.limits
-        names = [*header.shown, *results.metrics, *header.missing, *self.view.metrics]
+        names = [*header.shown, *results.metrics, *header.missing]
         if limits and limits.compute_capability:
             names.append(MODELLED)
         return list(dict.fromkeys(names))

@@ -3,8 +3,10 @@
 import ast
 import math
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +23,7 @@ FLOPS_PER_ELEMENT = 3
 _INPUT_RANGE = 100
 # OpenCL allows sin and cos four units in the last place each, and their sum rounds once more.
 _TOLERANCE_EPS = 5
-_CHUNK = 2**20
+_CHUNK, _CHUNKS_AT_ONCE = 2**18, 32
 _TALK_NAMES = ("no_loop", "one_loop", "two_loops", "three_loops")
 _LOADS_SHOWN = 4
 
@@ -29,13 +31,19 @@ _LOADS_SHOWN = 4
 def problem(device: Device, size: int, dtype: str) -> tuple[Array, Array, Array, Array]:
     """x, y, room for xy, and the reference, which NumPy computes in double precision."""
     x, y, xy, expected = (device.empty(size**3, dtype) for _ in range(4))
-    random = np.random.default_rng(size)
-    for start in range(0, size**3, _CHUNK):
-        count = min(_CHUNK, size**3 - start)
+
+    def chunk(start: int) -> tuple[NDArray[Any], ...]:
+        random, count = np.random.default_rng([size, start]), min(_CHUNK, size**3 - start)
         a, b = random.uniform(-_INPUT_RANGE, _INPUT_RANGE, (2, count)).astype(dtype)
-        device.write(x, a, start)
-        device.write(y, b, start)
-        device.write(expected, np.sin(a, dtype=float) + np.cos(b, dtype=float), start)
+        return a, b, (np.sin(a, dtype=float) + np.cos(b, dtype=float)).astype(dtype)
+
+    starts = range(0, size**3, _CHUNK)
+    with ThreadPoolExecutor() as pool:
+        for first in range(0, len(starts), _CHUNKS_AT_ONCE):
+            some = starts[first : first + _CHUNKS_AT_ONCE]
+            for start, parts in zip(some, pool.map(chunk, some), strict=True):
+                for array, part in zip((x, y, expected), parts, strict=True):
+                    device.write(array, part, start)
     return x, y, xy, expected
 
 

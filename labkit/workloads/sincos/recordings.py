@@ -52,7 +52,7 @@ RECORDINGS = (
             {"size": range(64, 449, 32), "kernel": "tuned", **_FLAT},
             {"size": 320, "loops": [0, 1], "backend": "opencl", **_FLAT},
             {"size": 320, "kernel": "tuned", "backend": "opencl", **_FLAT},
-            {"size": [64, 128], "loops": [2, 3], **_FLAT},
+            {"size": 64, "loops": [2, 3], **_FLAT},
         ],
     ),
     Recording(
