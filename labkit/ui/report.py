@@ -29,7 +29,8 @@ body { font: 15px/1.5 system-ui, sans-serif; color: #24292f; max-width: 64em; ma
        padding: 1em }
 h2 { border-top: 1px solid #d0d7de; padding-top: 1em; margin-bottom: 0 }
 table { border-collapse: collapse; display: block; overflow-x: auto }
-th, td { padding: 0.2em 0.7em; text-align: left; border-bottom: 1px solid #e6e8eb }
+th, td { padding: 0.2em 0.5em; white-space: nowrap; font-size: 13px;
+         text-align: left; border-bottom: 1px solid #e6e8eb }
 pre { background: #f6f8fa; padding: 1em; overflow-x: auto }
 """
 
@@ -102,7 +103,7 @@ def _pattern(results: Results, objective: Objective) -> Iterator[str]:
     explanation = explain_results(results, objective)
     x, y = explanation.axes or (None, None)
     metrics = list(dict.fromkeys([objective.name, *first_metrics(results)]))[:2]
-    yield _figure(heatmaps(results, x, y, metrics, "best" if objective.direction else "median"))
+    yield _figure(heatmaps(results, x, y, metrics, "median"))
     yield _tag("h3", "The pattern")
     yield from (_tag("p", sentence) for sentence in explanation.sentences)
     if explanation.factors:
@@ -112,7 +113,7 @@ def _pattern(results: Results, objective: Objective) -> Iterator[str]:
         yield _figure(heatmaps(results, x, y, ["sm_efficiency", MODELLED], "median"))
     if len(runs := _runs(results, objective)) == 1:
         yield _tag("h3", "The search's path, through each configuration that took the lead")
-        yield _figure(search_path(runs[0], x, y))
+        yield _figure(search_path(runs[0]))
 
 
 def _leaders(results: Results, objective: Objective) -> str:

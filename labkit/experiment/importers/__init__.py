@@ -19,6 +19,7 @@ _PEEK_CHARACTERS = 2**16
 
 def read_any(path: Path, metrics: Sequence[str] = ()) -> Results:
     """The contents decide the format. `metrics` names columns of a CSV that were measured."""
+    kind = Path(path.name.removesuffix(".gz")).suffix.lower()
     try:
         opener = gzip.open if path.suffix == ".gz" else open
         with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
@@ -27,8 +28,10 @@ def read_any(path: Path, metrics: Sequence[str] = ()) -> Results:
             if not start.strip():
                 raise LabError("it is empty")
             if not start.lstrip().startswith("{"):
+                if kind in (".json", ".jsonl"):
+                    raise LabError("it is not a JSON object, since it does not begin with {")
                 return read_csv_log(file, path, metrics)
-            if not _OURS.match(start) and not path.name.removesuffix(".gz").endswith(".jsonl"):
+            if not _OURS.match(start) and kind != ".jsonl":
                 return read_tuner_json(file, path)
     except LabError as error:
         raise LabError(f"cannot read {path}: {error}.") from error

@@ -80,6 +80,11 @@ def _is_aside(column: Column) -> bool:
 def _parse(column: Column, mark: str) -> _Parsed:
     name, metric = metric_named(column.label)
     values, unit = parse_figures(column.texts, mark, metric.unit)
+    if _LAUNCH.fullmatch(column.label) and (broken := np.flatnonzero(values % 1 > 0)).size:
+        raise LabError(
+            f"{column.label} is {column.texts[broken[0]]}, and should be a whole number. "
+            "Save the file without thousands separators"
+        )
     if unit != metric.unit:
         metric = replace(metric_named(name, unit)[1], unit=unit)
     return _Parsed(column, name, metric, values)

@@ -24,6 +24,9 @@ _HEAD_LINES = 200
 _MOST_LINE_CHARACTERS = 2**20
 _CHUNK = 50_000
 _NUMERIC = re.compile(r"[-+−]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\s*(%|[nuµμm]?s)?")
+# A cell in a row of units, or in the rule under a Markdown table's header.
+_UNIT = re.compile(r"[(\[]?([-:]*|%|[nuµμm]?s|sec|[JW]|[\w-]+/[sW])[)\]]?")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average|avg|median)\W*", re.IGNORECASE)
 
 
@@ -46,6 +49,11 @@ def read_columns(file: TextIO, path: Path) -> tuple[list[Column], str]:
     if len(labels) > MOST_COLUMNS:
         raise LabError(f"it has {len(labels):,} columns, and at most {MOST_COLUMNS} are read")
     rows = _rows(reader, labels, separator, start + 2, path)
+    first = list(islice(rows, 1))
+    if first and all(_UNIT.fullmatch(cell.strip()) for cell in first[0]):
+        units = [cell.strip(" -:[]()") for cell in first.pop()]
+        labels = [f"{a} ({b})" if b else a for a, b in zip(labels, units, strict=True)]
+    rows = chain(first, rows)
     seen: list[dict[str, int]] = [{} for _ in labels]
     codes: list[list[NDArray[np.intp]]] = [[] for _ in labels]
     count = 0
@@ -123,6 +131,8 @@ def _rows(
             yield row
             continue
         filled = [cell.strip() for cell in row if cell.strip()]
+        if filled and _SPREADSHEET_ERROR.fullmatch(filled[0]):
+            raise LabError(f"line {line} begins with {filled[0]}. Mend or delete that line")
         if not filled or filled[0].startswith("#") or [c.strip().casefold() for c in row] == header:
             continue  # logs that were joined end to end repeat their header
         alone = len(filled) == 1 and not _NUMERIC.fullmatch(filled[0]) and width > 2

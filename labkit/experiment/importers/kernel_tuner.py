@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from labkit.experiment.importers.names import failure_status
-from labkit.experiment.importers.records import Records, is_figure
+from labkit.experiment.importers.records import Records, figure_of
 
 _ERRORS = {"ErrorConfig", "InvalidConfig", "CompilationFailedConfig", "RuntimeFailedConfig"}
 # The tuner's own running costs, which say nothing of the kernel.
@@ -17,9 +17,9 @@ def add_cache_entry(records: Records, entry: Mapping[str, Any]) -> None:
     for label, value in entry.items():
         if label in _BOOKKEEPING or label in records.parameters:
             continue
-        if is_figure(value):
+        if (figure := figure_of(value)) is not None:
             unit = "ms" if label in ("time", "compile_time") else ""
-            figures[records.metric(label, unit)] = value
+            figures[records.metric(label, unit)] = figure
         elif label == "time" or (isinstance(value, str) and value in _ERRORS):
             error = error or str(value)
     if error:

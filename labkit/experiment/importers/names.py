@@ -1,6 +1,7 @@
 """What other people call their metrics and their failures, in our terms."""
 
 import re
+import unicodedata
 
 from labkit.experiment.metrics import METRICS, Metric
 
@@ -60,7 +61,7 @@ def unit_named(text: str) -> str:
 
 def metric_named(label: str, unit: str = "") -> tuple[str, Metric]:
     """`Time (us)` is our `time`, in µs. The direction is None where the label does not tell."""
-    name = label.strip()
+    name = unicodedata.normalize("NFKC", label).strip()
     if found := re.fullmatch(r"(.*\S)\s*[(\[]([^()\[\]]{1,24})[)\]]", name):
         name, unit = found[1], found[2]
     elif (found := re.fullmatch(r"(.+?)[\s_/]+([^\s_]+)", name)) and found[2].lower() in _UNITS:

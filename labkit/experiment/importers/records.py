@@ -20,8 +20,12 @@ _CHUNK = 20_000
 _RESERVED = ("status", "message")
 
 
-def is_figure(value: object) -> bool:
-    return type(value) in (int, float) and abs(value) < FAILED_FROM  # type: ignore[arg-type]
+def figure_of(value: Any) -> float | None:
+    """None for anything but a usable number, which may be in quotes."""
+    try:
+        return float(value) if abs(float(value)) < FAILED_FROM and type(value) is not bool else None
+    except (TypeError, ValueError, OverflowError):
+        return None
 
 
 def check_size(trials: int) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from labkit.experiment.importers.names import failure_status
-from labkit.experiment.importers.records import Records, is_figure
+from labkit.experiment.importers.records import Records, figure_of
 
 INVALIDITY = {
     "ok": "correct",
@@ -28,8 +28,10 @@ def add_t4_result(records: Records, result: Mapping[str, Any]) -> None:
     needed = ("time", "__error__", *(result.get("objectives") or ()))
     for measurement in result.get("measurements") or ():
         label, value = measurement["name"], measurement["value"]
-        if is_figure(value):
-            figures[records.metric(label, measurement.get("unit") or "")] = value
+        if not (label and isinstance(label, str)):
+            raise ValueError("a measurement has no name")
+        if (figure := figure_of(value)) is not None:
+            figures[records.metric(label, measurement.get("unit") or "")] = figure
         elif label in needed and not isinstance(value, list):
             message = message or str(value)
             status = failure_status(message) if status == "ok" else status

@@ -33,6 +33,10 @@ AS_SAVED = {
     "capitals": CLEAN.replace("bx,by,smefficiency", "BX,BY,SM Efficiency (%)"),
     "joined logs": CLEAN.replace("2,64", CLEAN.split()[0] + "\n2,64"),
     "an index": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.split())),
+    "a row of units": CLEAN.replace("\n", "\n-,-,,[%]\n", 1),
+    "Markdown": "|"
+    + CLEAN.replace("\n", "\n---,---,---,--:\n", 1).replace(",", "|").replace("\n", "|\n|"),
+    "full-width brackets": CLEAN.replace("smefficiency", "smefficiency （%）"),
     "trailing commas": CLEAN.replace("\n", ",\n"),
 }
 
@@ -90,6 +94,8 @@ def test_a_line_that_was_cut_off_is_dropped(load):
         ("bx,bx,time\n1,2,3\n", "two columns are called bx"),
         ("bx,by\n1,2\n", "no column holds measurements"),
         ("bx;time\n1;1,234\n", "decimal comma or a thousands separator"),
+        ("bx;time\n1.024;1.5\n", "bx is 1.024, and should be a whole number"),
+        ("k,bx,time\n1,1,2\n#REF!,2,3\n", "line 3 begins with #REF!"),
         ("bx,time\n1,2\n2,3\n4,1,5\n", "line 4 has 3 cells"),
         ("bx,time\n1,2\n".encode("utf-16"), "UTF-8"),
         (b"PK\x03\x04\x00\x00", "UTF-8"),

@@ -12,7 +12,7 @@ from labkit.errors import LabError
 from labkit.experiment.importers import json_stream
 
 ENTRIES = [
-    {"block_size_x": 32, "kind": "a", "time": 2.0, "times": [1, 2, 3], "GFLOP/s": 5.0},
+    {"block_size_x": 32, "kind": "a", "time": "2.0", "times": [1, 2, 3], "GFLOP/s": 5.0},
     {"block_size_x": 64, "kind": "a", "time": "RuntimeFailedConfig"},
     {"block_size_x": 96, "kind": "b", "__error__": "CompilationFailedConfig"},
     {"block_size_x": 128, "kind": "b", "time": 1e20},
@@ -81,6 +81,7 @@ def test_t4_with_empty_units_and_errors_as_values(load):
     ("text", "words"),
     [
         ('{"a": 1}', "neither a Kernel Tuner cache"),
+        ('// mine\n{"a": 1}', "does not begin with {"),
         ('{"results": []}', "no trials"),
         ('{"results": [{"a": 1}]}', "lacks 'configuration'"),
         ('{"cache": {"1": {"x": 1}}}', "without `tune_params_keys`"),
