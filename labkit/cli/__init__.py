@@ -11,7 +11,7 @@ import typer
 
 from labkit.errors import LabError
 
-_SHARED = {"__init__", "common"}
+_SHARED = {"__init__", "common", "runs"}
 
 
 def _version(asked: bool) -> None:

@@ -1,7 +1,7 @@
 """What an experiment adds to be swept over device counts, and read by labkit.analysis.scaling."""
 
 from labkit.devices import Device, DeviceInfo, list_devices
-from labkit.experiment import Config, Metric, Parameter
+from labkit.experiment import Config, Constraint, Metric, Parameter
 from labkit.parallel import Team, TimeSplit, open_team
 
 SPLIT_METRICS = {
@@ -10,6 +10,10 @@ SPLIT_METRICS = {
     "host_time": Metric("ms", "min", "of one run, the rest: launching, and the host's own work"),
     "shared": Metric("", None, "1 where devices or ranks shared hardware: no speed-up is claimed"),
 }
+ONE_PROCESS_NEEDS_OPENCL = Constraint(
+    "several devices in one process need backend=opencl; or use over=ranks",
+    lambda backend, over, devices: (backend == "opencl") | (over == "ranks") | (devices == 1),
+)
 _MOST = 16
 
 

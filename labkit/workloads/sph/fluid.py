@@ -32,6 +32,14 @@ _STATUS = np.dtype(
 DONE, BISECTED, UNSOLVED = 1, 2, 4
 
 
+def parcels_of(particles: Particles) -> np.ndarray:
+    parcels = np.zeros(len(particles), PARCEL)
+    parcels["velocity"] = particles.velocity
+    if particles.internal_energy is not None:
+        parcels["heat"] = particles.internal_energy
+    return parcels
+
+
 def _group_size(device: DeviceInfo) -> int:
     """One particle to a lane. Larger groups would meet more particles that are no neighbours."""
     return 32 if device.kind == "gpu" else 16

@@ -11,6 +11,7 @@ from labkit.workloads.sph.physics import Physics
 
 LEAST_PARTICLES = 500
 _FACE_CENTRES = np.array([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]]) / 2
+_OFF_CENTRE = (0.14, 0.18, 0.23)
 _SEDOV_BOX = 0.4
 
 
@@ -87,14 +88,12 @@ def _lattice(*cells: int) -> np.ndarray:
 def _ball(count: int) -> tuple[np.ndarray, np.ndarray]:
     """The lattice points nearest a centre: their directions, and the share of them inside each."""
     _check(count)
-    radius = math.cbrt(3 * count / (16 * math.pi))
-    half = math.ceil(radius) + 1
-    points = _lattice(2 * half, 2 * half, 2 * half)
+    half = math.ceil(math.cbrt(3 * count / (16 * math.pi))) + 1
     # Off the lattice's symmetries, so that the points do not fall into a few shells.
-    points -= half + np.array([0.11, 0.07, 0.03])
-    distance = np.sqrt(np.einsum("ij,ij->i", points, points))
-    inside = distance <= np.partition(distance, count - 1)[count - 1]
-    nearest = np.flatnonzero(inside)[:count]
-    distance = distance[nearest]
-    shares = (distance / distance.max()) ** 3 * (1 - 0.5 / count)
-    return points[nearest] / distance[:, None], shares
+    x, y, z = np.arange(-half, half)[:, None] + (_FACE_CENTRES + _OFF_CENTRE).T[:, None]
+    squared = x[:, None, None] ** 2 + y[:, None] ** 2 + z**2
+    farthest = np.partition(squared, count - 1, axis=None)[count - 1]
+    i, j, k, face = (index[:count] for index in np.nonzero(squared <= farthest))
+    distance = np.sqrt(squared[i, j, k, face])
+    directions = np.column_stack([x[i, face], y[j, face], z[k, face]]) / distance[:, None]
+    return directions, (distance / distance.max()) ** 3 * (1 - 0.5 / count)

@@ -13,13 +13,14 @@ from labkit.devices import Device
 from labkit.errors import LabError
 from labkit.parallel import Team
 from labkit.workloads.particles.state import Particles
-from labkit.workloads.sph.fluid import BISECTED, PARCEL, UNSOLVED
+from labkit.workloads.sph.fluid import BISECTED, UNSOLVED, parcels_of
 from labkit.workloads.sph.physics import Physics
 from labkit.workloads.sph.stepper import Stepper
 from labkit.workloads.tree.crew import Crew
 from labkit.workloads.tree.gravity import default_tuning
 from labkit.workloads.tree.stepping import MAX_STEPS, Pace, Progress
 
+RELAXATION = 4.0  # dynamical times
 Watch = Callable[[Progress], None]
 
 
@@ -70,10 +71,7 @@ class Sph:
         self._stepper = Stepper(crew, particles, self.physics, tuning)
         self.particles, self.progress = particles, Progress(particles.time, 0, math.nan)
         self.bisected = self.unsolved = 0
-        self._parcels = np.zeros(len(particles), PARCEL)
-        self._parcels["velocity"] = particles.velocity
-        if particles.internal_energy is not None:
-            self._parcels["heat"] = particles.internal_energy
+        self._parcels = parcels_of(particles)
         self._load()
         self._store(particles.time)
         if particles.internal_energy is None:
@@ -81,7 +79,7 @@ class Sph:
 
     @property
     def frame(self) -> pd.DataFrame:
-        """The particles' table, with each one's density, smoothing length h, and how h was found."""
+        """The particles' table, with density, the smoothing length h, and how h was found."""
         outcome = self._parcels["outcome"]
         return self.particles.frame.assign(
             density=self._parcels["density"],
@@ -89,6 +87,17 @@ class Sph:
             bisected=(outcome & BISECTED) > 0,
             unsolved=(outcome & UNSOLVED) > 0,
         )
+
+    @property
+    def radii(self) -> np.ndarray:
+        """Each particle's distance from the centre of mass."""
+        mass, position = self.particles.mass, self.particles.position
+        return np.linalg.norm(position - mass @ position / mass.sum(), axis=1)
+
+    @property
+    def half_mass_radius(self) -> float:
+        weights = self.particles.mass
+        return float(np.quantile(self.radii, 0.5, weights=weights, method="inverted_cdf"))
 
     @property
     def phase_ms(self) -> dict[str, float]:
@@ -115,18 +124,17 @@ class Sph:
         self._store(until)
         return self.particles
 
-    def relax(self, dynamical_times: float = 4.0, watch: Watch | None = None) -> Particles:
+    def relax(self, dynamical_times: float = RELAXATION, watch: Watch | None = None) -> Particles:
         """Let a star settle under friction, and leave it at rest. The run's clock stands still.
 
         A dynamical time is √(R³ / GM), where R is the distance to the farthest particle.
         """
         if not 0 <= dynamical_times < math.inf:
-            raise LabError(f"cannot relax for {dynamical_times} dynamical times; 4 is usual.")
+            raise LabError(f"cannot relax for {dynamical_times} dynamical times; give 0 or more.")
         if not self.physics.gravity:
             raise LabError("only a gas that gravity holds together can relax.")
-        mass, position = self.particles.mass, self.particles.position
-        radius = np.linalg.norm(position - mass @ position / mass.sum(), axis=1).max()
-        unit = math.sqrt(radius**3 / (self.physics.gravity * mass.sum()))
+        pull = self.physics.gravity * self.particles.mass.sum()
+        unit = math.sqrt(self.radii.max() ** 3 / pull)
         # This friction is about critical for a star's slowest pulsation.
         self._evolve(Progress(0.0, 0, math.nan), dynamical_times * unit, unit / 3, watch)
         self._store(self.progress.time)

@@ -11,7 +11,7 @@ from labkit.workloads.sph.physics import Physics
 from labkit.workloads.tree.crew import Crew
 from labkit.workloads.tree.gravity import Gravity, Tuning
 
-PHASES = ("build", "density", "pressure", "forces", "gravity", "integration", "exchange")
+PHASES = ("build", "density", "pressure", "forces", "gravity", "integration")
 
 
 class Stepper:

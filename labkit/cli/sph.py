@@ -1,0 +1,145 @@
+"""labkit sph."""
+
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+from labkit.cli import common, runs
+from labkit.errors import LabError, unknown
+from labkit.parallel import open_team, world
+from labkit.workloads.particles import Particles, read_particles
+from labkit.workloads.sph import Sph, evrard, sedov, sod, white_dwarf
+from labkit.workloads.sph.run import RELAXATION
+from labkit.workloads.tree.stepping import MAX_STEPS
+
+_STAR = "white-dwarf"
+_PROBLEMS: dict[str, Callable[..., Particles]] = {
+    _STAR: white_dwarf,
+    "evrard": evrard,
+    "sod": sod,
+    "sedov": sedov,
+}
+_PARTICLES = 10_000
+_DOUBTFUL_ENERGY_ERROR = 0.01
+
+
+def _option(words: str) -> Any:
+    return typer.Option(help=words)
+
+
+def command(
+    problem: Annotated[Path, typer.Argument(help=", ".join(_PROBLEMS) + ", or a particle file.")],
+    until: runs.Until,
+    particles: Annotated[int | None, _option(f"For a problem. [default: {_PARTICLES}]")] = None,
+    mass: Annotated[float | None, _option("The white dwarf's, in suns. [default: 0.9]")] = None,
+    relax: Annotated[
+        float | None,
+        _option(f"Dynamical times to settle first. [default: {RELAXATION:g} for {_STAR}]"),
+    ] = None,
+    eos: Annotated[str | None, _option("ideal, polytrope or degenerate.")] = None,
+    gamma: Annotated[float | None, _option("Adiabatic index. [default: 5/3]")] = None,
+    polytropic_constant: Annotated[float | None, _option("K in P = K rho^gamma.")] = None,
+    electron_weight: Annotated[float | None, _option("Nucleons an electron. [default: 2]")] = None,
+    gravity: Annotated[float | None, _option("G, or 0 for no gravity. [default: 1]")] = None,
+    softening: Annotated[float | None, _option("Plummer's. [default: from the spacing]")] = None,
+    theta: Annotated[float | None, _option("The tree's opening angle. [default: 0.7]")] = None,
+    box: Annotated[str | None, _option("A periodic box's edge, or three as X,Y,Z.")] = None,
+    neighbours: Annotated[float | None, _option("In a smoothing sphere. [default: 58]")] = None,
+    viscosity: Annotated[float | None, _option("Alpha. [default: 1]")] = None,
+    courant: Annotated[float | None, _option("The step's safety factor. [default: 0.3]")] = None,
+    out: runs.Out = None,
+    every: runs.Every = None,
+    max_steps: Annotated[float, _option("Stop if the run needs more.")] = MAX_STEPS,
+    device: common.DeviceName = None,
+    devices: runs.Devices = 1,
+    json: common.Json = False,
+) -> None:
+    """Evolve a gas by SPH. A snapshot that labkit saved as HDF5 brings its settings."""
+    with world().ending_together():
+        name = None if problem.is_file() else str(problem).lower().replace("_", "-")
+        start = _start(problem, name, particles, mass, electron_weight)
+        stops = runs.stops(problem, start.time, until, every, out)
+        run = Sph(
+            start,
+            max_steps=max_steps,
+            device=open_team(device, devices),
+            eos=eos,
+            gamma=gamma,
+            polytropic_constant=polytropic_constant,
+            electron_weight=electron_weight,
+            gravity=gravity,
+            softening=softening,
+            theta=theta,
+            box=None if box is None else box.split(","),
+            neighbours=neighbours,
+            viscosity=viscosity,
+            courant=courant,
+        )
+        if relax is None and name == _STAR and until > 0:
+            relax = RELAXATION
+        if relax:
+            watch = runs.progress_line(None, lambda now: f"relaxing, {runs.shared_steps(now)}")
+            run.relax(relax, watch if world().rank == 0 else None)
+        report = _evolve(run, stops, is_file=name not in _PROBLEMS)
+        if world().rank == 0:
+            _tell(report, json)
+
+
+def _start(
+    file: Path, name: str | None, count: int | None, mass: float | None, weight: float | None
+) -> Particles:
+    if mass is not None and name != _STAR:
+        raise LabError(f"--mass is for {_STAR}.")
+    if name in _PROBLEMS:
+        star = {"mass": mass, "electron_weight": weight} if name == _STAR else {}
+        given = {key: value for key, value in star.items() if value is not None}
+        return _PROBLEMS[name](_PARTICLES if count is None else count, **given)
+    if str(file) == file.stem and not file.exists():
+        raise unknown("problem or file", str(file), _PROBLEMS)
+    if count is not None:
+        raise LabError(f"--particles is for the built-in problems; {file} has its own.")
+    return read_particles(file)
+
+
+def _evolve(run: Sph, stops: runs.Stops, is_file: bool) -> dict[str, Any]:
+    before, phases, heat = run.energy(), run.phase_ms, run.particles.internal_energy
+    notes = []
+    if is_file and heat is not None and heat.any() and (cold := np.count_nonzero(heat == 0)):
+        notes.append(f"{cold:,} particles had no internal energy, and were taken as cold gas.")
+    split = runs.advance_through(run, stops, runs.shared_steps)
+    phases = {phase: total - phases[phase] for phase, total in run.phase_ms.items()}
+    if run.bisected:
+        notes.append(f"A smoothing length was found by bisection {run.bisected:,} times.")
+    if run.unsolved:
+        notes.append(f"A smoothing length had no solution {run.unsolved:,} times.")
+    return {
+        "particles": len(run.particles),
+        "time": run.particles.time,
+        **runs.energy_report(before, run.energy() if run.progress.steps else before),
+        "half_mass_radius": run.half_mass_radius,
+        **run.physics.settings,
+        "steps": run.progress.steps,
+        "bisected": run.bisected,
+        "unsolved": run.unsolved,
+        "phase_ms": phases,
+        **runs.team_report(run.team, split, *notes),
+    }
+
+
+def _tell(report: dict[str, Any], json: bool) -> None:
+    if (error := report["energy_error"]) > _DOUBTFUL_ENERGY_ERROR:
+        warnings.warn(
+            f"the energy changed by {error:.1e} of itself, so do not trust this run. "
+            "Lower --courant or --theta.",
+            stacklevel=1,
+        )
+    if json:
+        common.print_json(report)
+        return
+    parts = "kinetic {kinetic:.6g}, thermal {thermal:.6g}, potential {potential:.6g}"
+    report["notes"].insert(0, parts.format(**report))
+    runs.print_report(report, "{steps:,} steps" if report["steps"] else None)

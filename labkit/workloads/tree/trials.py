@@ -1,0 +1,44 @@
+"""What the experiments on the tree and on SPH share."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from labkit.devices import DeviceInfo
+from labkit.devices.source import kernel_source
+from labkit.experiment import Metric, Parameter
+from labkit.workloads import device_counts
+from labkit.workloads.tree.crew import Crew
+from labkit.workloads.tree.gravity import default_tuning
+
+TREE_FILES = ("tree_walk.cl", "tree_build.cl", "tree_sort.cl")
+
+
+def sources_of(files: Iterable[str]) -> dict[str, str]:
+    return {name: kernel_source(name) for name in files}
+
+
+def count_parameter(least: int, most: int, usual: int, what: str) -> Parameter:
+    """`most` and `usual` are powers of two. The slider stops well short of the most."""
+    stops = tuple(2**power for power in range(10, usual + 4))
+    return Parameter("n", range(least, 2**most + 1), (2**usual,), what, stops, setup=True)
+
+
+def block_parameter(device: DeviceInfo, swept: tuple[int, ...] | None = None) -> Parameter:
+    allowed = (32, 64, 128, 256, 512) if device.kind == "gpu" else (1, 2, 4, 8, 16, 32, 64)
+    usual = (default_tuning(device).block,)
+    return Parameter("block", allowed, swept or usual, "work-items in a work-group")
+
+
+def phase_metrics(phases: Iterable[str]) -> Mapping[str, Metric]:
+    return device_counts.SPLIT_METRICS | {
+        f"{phase}_time": Metric("ms", "min", f"of one run, the {phase} phase, by the wall clock")
+        for phase in phases
+    }
+
+
+def by_phase(crew: Crew, run: Callable[[], object]) -> dict[str, float]:
+    """Run, and give the metrics of `phase_metrics`."""
+    crew.phase_ms.clear()
+    crew.team.clock.restart()
+    run()
+    phases = {f"{phase}_time": taken for phase, taken in crew.phase_ms.items()}
+    return phases | device_counts.split_metrics(crew.team, crew.team.clock.read())
