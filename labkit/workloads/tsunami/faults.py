@@ -1,26 +1,17 @@
-"""Earthquake sources: a table of rectangular subfaults, and how they lift the sea floor."""
+"""Earthquake sources: rectangular subfaults, and how they lift the sea floor."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from dataclasses import fields as dataclass_fields
-from os import PathLike
-from pathlib import Path
 
 import numpy as np
 from scipy.interpolate import RectBivariateSpline
 
 from labkit.errors import LabError
 from labkit.workloads.tsunami import okada
-from labkit.workloads.tsunami.formats import tables
 from labkit.workloads.tsunami.sea import EARTH_RADIUS_M
 
-MAX_SUBFAULTS = 50_000
 REFERENCES = ("top center", "centroid")
-_OTHER_NAMES = {
-    **{"longitude": "lon", "x": "lon", "x_m": "lon", "latitude": "lat", "y": "lat", "y_m": "lat"},
-    **{f"{angle}_deg": angle for angle in ("lon", "lat", "strike", "dip", "rake")},
-}
 # Published tables round depths, so a fault that breaks the surface may seem to stand this proud.
 _ROUNDING_KM = 0.1
 # Up to this many (subfault, node) pairs are all evaluated. Beyond, far fields are interpolated.
@@ -90,57 +81,6 @@ class Fault:
             width=width,
             slip=(self.slip_m * math.cos(rake), self.slip_m * math.sin(rake), 0.0),
         )[2]
-
-
-COLUMNS = tuple(field.name for field in dataclass_fields(Fault))
-
-
-def read_faults(path: str | PathLike[str]) -> list[Fault]:
-    """The subfaults of a CSV file that has a column for each field of `Fault`."""
-    path = Path(path).expanduser()
-    layout = tables.find_layout(path, lambda words: len({*map(_column, words)} & {*COLUMNS}) > 3)
-    if layout is None:
-        raise LabError(f"{path} has no header. It is UTF-8 text that starts: {','.join(COLUMNS)}")
-    names = [*map(_column, tables.fields(layout.lines[layout.first], layout.separator))]
-    if wrong := [name for name in COLUMNS if names.count(name) != 1]:
-        raise LabError(f"{path} needs one column each for {', '.join(wrong)}; it has {names}.")
-    faults = []
-    with tables.open_text(path) as file:
-        for index, line in enumerate(file):
-            if index <= layout.first or line.lstrip().startswith("#"):
-                continue
-            # Keeps the two words together where blanks separate the columns.
-            words = tables.fields(line.lower().replace("top ", "top_"), layout.separator)
-            if not any(words):
-                continue
-            if len(faults) == MAX_SUBFAULTS:
-                raise LabError(f"{path} has more than the limit of {MAX_SUBFAULTS:,} subfaults.")
-            try:
-                faults.append(_fault(names, words))
-            except LabError as error:
-                raise LabError(f"{path}, line {index + 1}: {error}") from error
-    if not faults:
-        raise LabError(f"{path} has a header, but no faults below it.")
-    return faults
-
-
-def _column(heading: str) -> str:
-    name = tables.plain_name(heading)
-    return _OTHER_NAMES.get(name, name)
-
-
-def _fault(names: list[str], words: list[str]) -> Fault:
-    if any(words[len(names) :]):
-        raise LabError(f"it has {len(words)} values under {len(names)} column names.")
-    row = dict(zip(names, words, strict=False))
-    numbers = {}
-    for name in COLUMNS:
-        if name != "reference":
-            if not tables.is_number(row.get(name, "")):
-                raise LabError(f"{name} is {row.get(name, '')!r}, which is not a number.")
-            numbers[name] = tables.number(row[name])
-    reference = tables.plain_name(row.get("reference", "")).replace("_", " ")
-    return Fault(reference=reference.replace("centre", "center"), **numbers)
 
 
 def uplift(faults: Sequence[Fault], x: np.ndarray, y: np.ndarray, spherical: bool) -> np.ndarray:

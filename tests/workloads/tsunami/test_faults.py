@@ -105,6 +105,7 @@ def test_the_sphere_is_locally_a_plane():
         f"{HEADER}\n{ROW}".replace(",", "\t"),
         f"# {HEADER}\n{ROW}".replace(",", ", "),
         f"{HEADER}\n# the main shock\n{ROW}".replace(",", "  "),
+        f"{HEADER.replace(',', ' ,')}\n{ROW}",
         f"id,{HEADER}\n7,{ROW}".replace("top center", '"top centre"'),
         f"{HEADER}\n{ROW}".replace("depth_km", "Depth (km)").replace("lon,", "Longitude,"),
     ],
@@ -119,6 +120,12 @@ def test_a_source_reads_the_same_however_it_was_saved(tmp_path, text):
     [
         (ROW, "no header"),
         (HEADER, "no faults"),
+        (f"{HEADER}\n{ROW}\n#N/A,{ROW.partition(',')[2]}", "line 3: lon is '#N/A'"),
+        (f"{HEADER}\n{ROW}".replace(",200,", ',"1,200",'), "1,200 and .* thousands"),
+        (
+            f"{HEADER}\n{ROW}".replace(",", ";").replace(".", ",").replace(";200;", ";1.200;"),
+            "1.200",
+        ),
         (f"{HEADER.replace('rake', 'rak')}\n{ROW}", "column each for rake"),
         (f"{HEADER}\n{ROW}\n{ROW.replace('193', 'north')}", "line 3: strike is 'north'"),
         (f"{HEADER}\n{ROW.replace('7.5', 'nan')}", "slip_m is nan"),

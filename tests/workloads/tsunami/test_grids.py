@@ -45,6 +45,10 @@ TEXTS = {
     "xyz from the north-east": rows(nodes()[::-1], ", "),
     "xyz in ±180": rows(nodes((LON + 180) % 360 - 180), "\t"),
     "xyz with a title": "Survey 7\n\nlon;lat;elevation\n" + rows(nodes(), ";").replace(".", ","),
+    "xyz with a row of units": "latitude,longitude,altitude\ndegrees_north,degrees_east,m\n"
+    + rows(nodes()[:, [1, 0, 2]], ","),
+    "xyz with an index and remarks": ",lon ,lat ,elevation ,remarks\n"
+    + rows(np.column_stack([range(12), nodes()]), ",").replace("\n", ",checked\n"),
     "xyz with latitude first": "Lat,Lon,Depth (m)\n"
     + rows(nodes()[:, [1, 0, 2]] * [1, 1, -1], ","),
 }
@@ -184,6 +188,7 @@ def test_an_unclear_sign_is_named_and_can_be_settled(read, text):
         (rows(nodes()) + "178.5 10 -1\n", {}, r"two different values at \(178.5, 10\)"),
         (rows(nodes()) + "1 2 3 4\n", {}, "must be x, y and z"),
         (rows(np.random.default_rng(0).random((30, 3))), {}, "scattered"),
+        (rows(HEIGHTS), {}, "4 columns and no grid's header"),
     ],
 )
 def test_a_bad_grid_is_refused_with_its_cause(read, text, options, cause):

@@ -13,6 +13,7 @@ from labkit.errors import LabError
 _SEARCHED_LINES = 200
 # None is any run of blanks. A comma is tried last, since it may be a decimal mark.
 _SEPARATORS = (";", "\t", "|", None, ",")
+_COMMA_BETWEEN_FIELDS = re.compile(r"(?<!\d),|,(?!\d)")
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ def find_layout(path: Path, wanted: Callable[[list[str]], bool]) -> Layout | Non
     with open_text(path) as file:
         lines = [line[:10_000] for line in itertools.islice(file, _SEARCHED_LINES)]
     for (index, line), separator in itertools.product(enumerate(lines), _SEPARATORS):
-        if (separator or ", " not in line) and wanted(fields(line, separator)):
+        if (separator or not _COMMA_BETWEEN_FIELDS.search(line)) and wanted(
+            fields(line, separator)
+        ):
             return Layout(separator, index, lines)
     return None

@@ -1,5 +1,6 @@
 """Grids as a table of x, y and z, one node a line, in any order."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -28,8 +29,7 @@ def open_xyz(path: Path) -> Raster:
             f"{path} is not a grid: it has no NetCDF, ESRI, GeoClaw or Surfer header, and no "
             "lines of three numbers (x, y, z)."
         )
-    names = _names(layout)
-    order = _order(names)
+    order, names = _columns(path, layout)
     x, y, count = np.empty(0), np.empty(0), 0
     for nodes in _batches(path, layout, order):
         x, y, count = np.union1d(x, nodes[0]), np.union1d(y, nodes[1]), count + len(nodes[0])
@@ -55,33 +55,43 @@ def open_xyz(path: Path) -> Raster:
                 raise LabError(f"{path} gives two different values at {place}. Keep one.")
         return values
 
-    spherical = True if names[order[0]].startswith("lon") else None
-    return Raster(x, y, take, sign_of_name(names[order[2]]), spherical=spherical)
+    spherical = True if names[0].startswith("lon") else None
+    return Raster(x, y, take, sign_of_name(names[2]), spherical=spherical)
 
 
 def _is_node(words: list[str]) -> bool:
-    """Two coordinates and a value, which may be blank, and nothing more."""
-    filled = [word for word in words if word]
-    return len(words) >= 3 and len(filled) <= 3 and all(map(is_number, [*words[:2], *filled]))
+    """Two coordinates and a value, which may be blank, and perhaps a few more columns."""
+    numbers, filled = sum(map(is_number, words)), sum(map(bool, words))
+    return len(words) >= 3 and (numbers == filled == 2 or numbers > max(2, filled / 2))
 
 
-def _names(layout: Layout) -> list[str]:
-    """The column names, from the last line of text above the numbers, if it has three."""
+def _columns(path: Path, layout: Layout) -> tuple[list[int], list[str]]:
+    """Which columns hold x, y and z, and their names. A row of units may follow the header."""
+    first = fields(layout.lines[layout.first], layout.separator)
+    width = max(3, *(index + 1 for index, word in enumerate(first) if word))
     above = [line.lstrip("#% ") for line in layout.lines[: layout.first] if line.strip()]
-    names = [plain_name(word) for word in fields(above[-1], layout.separator)] if above else []
-    names = [name for name in names if name]
-    return names if len(names) == 3 else ["x", "y", "z"]
-
-
-def _order(names: list[str]) -> list[int]:
-    """Which columns hold x, y and z."""
-    xs = [i for i, name in enumerate(names) if name.startswith(("lon", "x", "east"))]
-    ys = [i for i, name in enumerate(names) if name.startswith(("lat", "y", "north"))]
-    return [*xs, *ys, 3 - xs[0] - ys[0]] if len(xs) == len(ys) == 1 else [0, 1, 2]
+    for line in reversed(above[-2:]):
+        names = [plain_name(word) for word in fields(line, layout.separator)]
+        xs, ys = (
+            [i for i, name in enumerate(names) if name.startswith(starts)]
+            for starts in (("lon", "x", "east"), ("lat", "y", "north"))
+        )
+        zs = [i for i, name in enumerate(names) if name and i not in xs + ys]
+        if len(zs) > 1:
+            zs = [i for i in zs if names[i] == "z" or sign_of_name(names[i])]
+        if len(xs) == len(ys) == len(zs) == 1 and not any(names[width:]):
+            return [*xs, *ys, *zs], [names[i] for i in xs + ys + zs]
+    if width > 3:
+        raise LabError(
+            f"{path} has {width} columns and no grid's header. If it is a table of nodes, name its "
+            "columns on a first line, such as lon, lat and elevation."
+        )
+    return [0, 1, 2], ["x", "y", "z"]
 
 
 def _batches(path: Path, layout: Layout, order: list[int]) -> Iterator[np.ndarray]:
-    comma_is_decimal = layout.separator != "," and "," in "".join(layout.lines[layout.first :])
+    sample = "".join(layout.lines[layout.first :])
+    comma_is_decimal = layout.separator != "," and re.search(r"\d,\d", sample)
     try:
         with pd.read_csv(
             path,
@@ -89,14 +99,14 @@ def _batches(path: Path, layout: Layout, order: list[int]) -> Iterator[np.ndarra
             decimal="," if comma_is_decimal else ".",
             skiprows=layout.first,
             header=None,
-            dtype=float,
+            dtype=dict.fromkeys(order, float),
             comment="#",
             skipinitialspace=True,
             encoding_errors="replace",
             chunksize=_BATCH_LINES,
         ) as reader:
             for table in reader:
-                nodes = table.dropna(how="all").to_numpy(copy=True).T[order]
+                nodes = table[order].dropna(how="all").to_numpy(copy=True).T
                 if not np.isfinite(nodes[:2]).all():
                     raise ValueError("a line has no x or no y")
                 nodes[:2] = nodes[:2].round(_DECIMALS)
