@@ -105,21 +105,12 @@ def _sources(
 ) -> tuple[list[Source], Source]:
     """All that the panel can switch between, and the one to begin with."""
     headers = shipped_for(experiment.name)
-    stored = {
-        name: Stored(
-            f"{header.origin.capitalize()}: {header.title} ({header.device.name})",
-            partial(recorded, name),
-            selection,
-            experiment,
-        )
-        for name, header in sorted(headers.items(), key=lambda item: item[1].origin != "recorded")
-    }
     runners, absence = [], None
     try:
         runners.append(LiveRunner(experiment, device, settings))
         check_names(selection, runners[0].space.names)
     except LabError as error:
-        if runners or wanted == "live" or not stored:
+        if runners or wanted == "live" or not headers:
             raise
         absence = error
     runners += [
@@ -129,6 +120,17 @@ def _sources(
         if info.backend in experiment.backends and not info.problem
     ]
     live = [Live(runner, selection, None if i else out) for i, runner in enumerate(runners)]
+    usual = live[0].usual if live and headers else None
+    stored = {
+        name: Stored(
+            f"{header.origin.capitalize()}: {header.title} ({header.device.name})",
+            partial(recorded, name),
+            selection,
+            experiment,
+            usual,
+        )
+        for name, header in sorted(headers.items(), key=lambda item: item[1].origin != "recorded")
+    }
     sources: list[Source] = [*live, *stored.values()]
     if wanted == "live" or (wanted is None and runners and runners[0].device.nvidia):
         return sources, live[0]

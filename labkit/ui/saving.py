@@ -24,7 +24,6 @@ def executed(path: Path) -> Any:
             timeout=_CELL_SECONDS,
             kernel_name="python3",
             record_timing=False,
-            store_widget_state=False,
             resources={"metadata": {"path": folder}},
         ).execute()
     return notebook

@@ -50,6 +50,13 @@ class Live(Source):
             self.results = self._opened.results
         return self._opened
 
+    @property
+    def usual(self) -> Config:
+        """The problem that a sweep takes unless told otherwise, on whichever back end."""
+        options = self._table({}, whole=False)
+        names = [n for n in problem_parameters(self._header) if n != "backend" and n in options]
+        return config_at(options[names], 0) if len(options) and names else {}
+
     def first_view(self, earlier: View | None, axes: list[str]) -> View:
         chosen = self._space.parse(self._selection)
         self._lists = {name: values for name, values in chosen.items() if values[1:]}

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from labkit.errors import LabError
-from labkit.experiment import Config, Experiment, Logbook, Replay, Results, Selection, Value
+from labkit.experiment import Config, Experiment, Header, Logbook, Replay, Results, Selection, Value
 from labkit.experiment.parameter import several
 from labkit.experiment.results import sort_key
 from labkit.experiment.results_file import Reader
@@ -37,9 +37,10 @@ class Stored(Source):
         read: Callable[[], Results | Reader],
         selection: Selection,
         experiment: Experiment | None,
+        usual: Config | None = None,
     ) -> None:
         self.label, self._read, self._selection = label, read, selection
-        self._current = experiment
+        self._current, self._usual = experiment, usual or {}
         self._origin: Results | Reader | None = None
         self._hidden = pd.Index([], int)
 
@@ -86,7 +87,7 @@ class Stored(Source):
         if len(frame):
             near = {**(earlier.config if earlier else {}), **pinned}
             gaps = remoteness(frame, near, header)
-            config = _typical(frame[gaps == gaps.min()], self._whole)
+            config = _typical(frame[gaps == gaps.min()], header, self._usual)
         scope = having(frame, {n: config[n] for n in problem_parameters(header) if n in config})
         wide = len(varying(scope, header.axes or ())) < 2
         x, y = first_axes(frame if wide else scope, header, axes)
@@ -150,11 +151,11 @@ class Stored(Source):
         return grown
 
 
-def _typical(frame: pd.DataFrame, results: Results) -> Config:
-    """A trial that worked, from the slice of the results that has most to show."""
-    header = results.header
-    if (frame["status"] == "ok").any():
-        frame = frame[frame["status"] == "ok"]
+def _typical(frame: pd.DataFrame, header: Header, usual: Config) -> Config:
+    """A trial that worked, with the usual values if it can, from the slice with most to show."""
+    for name, value in {"status": "ok", **usual}.items():
+        if len(alike := having(frame, {name: value})):
+            frame = alike
     axes = first_axes(frame, header)
     for name in varying(frame, header.parameters):
         if name not in axes:

@@ -6,6 +6,7 @@ import traceback
 from typing import Any, Self
 
 import ipywidgets
+from IPython.display import display
 
 from labkit.analysis.limits import efficiency_warning
 from labkit.errors import LabError
@@ -39,6 +40,7 @@ class Panel:
         self._box = ipywidgets.VBox([style, *parts, self._progress, self._notes, self._detail])
         self._box.add_class("labkit-panel").add_class("mathjax_ignore")
         self._warning = ""
+        self._output: Any = None
         self._painting = threading.RLock()
         self._paint()
         threading.Thread(target=self._keep_painting, name="labkit panel", daemon=True).start()
@@ -62,6 +64,8 @@ class Panel:
             raise
         self._paint()
         self._paint_slowly()
+        if self._output:
+            self._output.update(self._repr_mimebundle_(), raw=True)
         if self._session.error:
             raise self._session.error
         return self
@@ -73,6 +77,10 @@ class Panel:
         self._session.close()
         self._session.changed.set()
         _close(self._box)
+
+    def _ipython_display_(self) -> None:
+        # The handle lets `wait` bring the saved picture up to date.
+        self._output = display(self._repr_mimebundle_(), raw=True, display_id=True)
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         """With a picture, for wherever a saved notebook is read without a kernel."""
