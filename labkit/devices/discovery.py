@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from importlib.util import find_spec
 
+from labkit.devices import host
 from labkit.devices.cuda_driver import cuda_version, driver_problem, nvidia_gpus
 from labkit.devices.device import Device
 from labkit.devices.info import DeviceInfo
@@ -43,6 +44,8 @@ def find_device(wanted: str | None = None, backends: Sequence[str] = BACKENDS) -
     devices = list_devices()
     if SIMULATOR.backend in backends:
         devices += (SIMULATOR,)
+    if host.BACKEND in backends:
+        devices += (host.host(),)
     exact = [info for info in devices if word in (info.id, info.backend, info.kind)]
     keyword = word in ("gpu", "cpu", *BACKENDS)
     named = exact if exact or keyword else [i for i in devices if word in i.name.lower()]
@@ -80,6 +83,8 @@ def open_device(wanted: str | DeviceInfo | None = None) -> Device:
 def _open(info: DeviceInfo) -> Device:
     if info == SIMULATOR:
         return SimulatedDevice(info)
+    if info.backend == host.BACKEND:
+        return host.HostDevice(info)
     if info.backend == "cuda":
         from labkit.devices.cuda import CudaDevice
 

@@ -14,7 +14,7 @@ from typing import Any
 import cloudpickle
 import psutil
 
-from labkit.devices import DeviceInfo, open_device, twin
+from labkit.devices import DeviceInfo, host, open_device, twin
 from labkit.devices.ceilings import Ceilings, ceilings
 from labkit.errors import CompileError, LabError
 from labkit.experiment.experiment import Experiment, Workbench
@@ -31,10 +31,11 @@ class Service:
         self._experiment, self._info = experiment, info
         self._workbench = Workbench(open_device(info))
 
-    def survey(self, meters: list[str]) -> tuple[Ceilings, dict[str, str | None]]:
+    def survey(self, meters: list[str]) -> tuple[Ceilings | None, dict[str, str | None]]:
         """The device's ceilings, and for each meter, why it does not work."""
         device = open_device(self._info)
-        return ceilings(device), {meter: instruments(device).problem(meter) for meter in meters}
+        roofs = None if self._info.backend == host.BACKEND else ceilings(device)
+        return roofs, {meter: instruments(device).problem(meter) for meter in meters}
 
     def trial(self, config: Config, settings: Settings, timeline: bool) -> Trial:
         if config.get("backend") in self._experiment.backends and (

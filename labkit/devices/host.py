@@ -1,0 +1,40 @@
+"""The processor itself, for experiments that launch no kernel and so need no driver."""
+
+import os
+import platform
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any, NoReturn
+
+import psutil
+
+from labkit.devices.info import DeviceInfo, Limits
+from labkit.devices.simulator import SimulatedDevice
+from labkit.errors import LabError
+
+BACKEND = "host"
+_CPU_INFO = Path("/proc/cpuinfo")
+
+
+def cores() -> int:
+    """The cores that this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@cache
+def host() -> DeviceInfo:
+    model = _CPU_INFO.exists() and re.search(r"model name\s*: (.+)", _CPU_INFO.read_text())
+    name = f"{model[1] if model else platform.machine()}, cores: {cores()}"
+    memory = psutil.virtual_memory().total
+    limits = Limits(cores(), 1, (1, 1, 1), (1, 1, 1), 0, memory, memory, 0, True)
+    return DeviceInfo(BACKEND, name, BACKEND, "cpu", "", limits)
+
+
+class HostDevice(SimulatedDevice):
+    """Its arrays are in main memory, and its runs are timed by the wall clock."""
+
+    def _build(self, *_: Any, **__: Any) -> NoReturn:
+        raise LabError("this experiment launches no kernels, so it has no cold-cache runs either.")
