@@ -1,0 +1,177 @@
+"""LU beside cuSOLVER and SciPy, with pivoting beside without, and the task layer's own costs."""
+
+import functools
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from labkit import tasks
+from labkit.bench.outcome import Benchmark, Outcome
+from labkit.devices import find_device, open_device
+from labkit.devices.host import host
+from labkit.errors import require
+from labkit.tasks.runtimes import count_workers
+from labkit.tasks.synthetic import spin_kernel
+from labkit.workloads.lu import lu_factor, matrices
+from labkit.workloads.lu.hpl_matrix import fill_hpl
+from labkit.workloads.lu.problem import HplProblem, warm_up
+from labkit.workloads.lu.program import lu_program
+from labkit.workloads.lu.settings import AUTOMATIC, choose
+
+GPU_SIZES = (8192, 16_384, 32_768)
+CPU_SIZE = 16_384
+BATCHES = (1, 3, 12)
+_GPU_REPEATS = 3
+_GEMM_SIZE = 8192
+_TASK_BUDGET_US = 2.0
+
+
+def _gflops(n: int, seconds: float) -> float:
+    return 2 / 3 * n**3 / seconds / 1e9
+
+
+def _gpu(wanted: str | None) -> Outcome:
+    """Both start from a matrix on the GPU, and the wall clock times the whole call."""
+    device = open_device(find_device(wanted, ["cuda"]))
+    cupy, peer = require("cupy", "cuda"), require("cupyx.scipy.linalg", "cuda")
+
+    def median(run: Callable[[], Any], reset: Callable[[], object]) -> tuple[float, Any]:
+        samples = []
+        for _ in range(_GPU_REPEATS):
+            reset()
+            device.synchronize()
+            began, result = time.perf_counter(), run()
+            device.synchronize()
+            samples.append(time.perf_counter() - began)
+        return float(np.median(samples)), result
+
+    def hpl(n: int) -> Any:
+        return fill_hpl(device.empty((n, n), float).handle.T, n, np.arange(n), np.arange(n))
+
+    def race(n: int) -> tuple[dict[str, Any], str | None]:
+        original, a = hpl(n), device.empty((n, n), float).handle.T
+        rates, pivots, row_sums = [], [], []
+        for function in lu_factor, peer.lu_factor:
+            run = functools.partial(function, a, overwrite_a=True, check_finite=False)
+            seconds, (lu, found) = median(run, lambda: cupy.copyto(a, original))
+            rates.append(_gflops(n, seconds))
+            pivots.append(found.get())
+            row_sums.append(matrices.row_sums(lu))
+        same = np.array_equal(*pivots) and np.allclose(*row_sums, rtol=1e-7)
+        row = {"n": n, "ours": rates[0], "cusolver": rates[1], "share_of_dgemm": rates[0] / dgemm}
+        return row, None if same else f"at n = {n:,}, the factors differ from cuSOLVER's"
+
+    square = hpl(_GEMM_SIZE)
+    dgemm = 2 * _GEMM_SIZE**3 / median(lambda: square @ square, lambda: None)[0] / 1e9
+    rows, faults = zip(*map(race, GPU_SIZES), strict=True)
+    return Outcome(
+        rows[-1]["ours"],
+        rows[-1]["cusolver"],
+        "GFLOP/s",
+        f"cuSOLVER's getrf at n = {GPU_SIZES[-1]:,}",
+        device.info.name,
+        next(filter(None, faults), None),
+        {"dgemm": dgemm, "sizes": rows},
+    )
+
+
+class _Run(NamedTuple):
+    gflops: float
+    pivots: np.ndarray
+    wrong: str | None
+    details: dict[str, Any]
+
+
+@functools.cache
+def _cpu_run(n: int, variant: str, batch: int | str) -> _Run:
+    """One run, which the benchmarks share. Its time includes building the graph."""
+    problem = HplProblem(n, choose(n, variant, batch=batch))
+    warm_up(problem.settings)
+    problem.generate()
+    x = problem.solve()
+    factors = problem.factors
+    assert factors
+    details = {
+        "n": n,
+        "workers": factors.settings.workers,
+        "tile": factors.settings.tile,
+        "batch": factors.settings.batch,
+        "tasks": len(factors.trace.graph),
+        "build_s": factors.build_seconds,
+        "busy": factors.trace.busy_share,
+        "worker_s": {k: factors.trace.task_seconds([k]).sum() for k in factors.trace.graph.kinds},
+    }
+    return _Run(_gflops(n, factors.seconds), factors.pivots, problem.fault(x), details)
+
+
+def _ours() -> _Run:
+    return _cpu_run(CPU_SIZE, "ppivblocked", AUTOMATIC)
+
+
+def _on_cpu(baseline: float, against: str, wrong: str | None, **details: Any) -> Outcome:
+    ours, name = _ours(), host().name
+    return Outcome(
+        ours.gflops, baseline, "GFLOP/s", against, name, ours.wrong or wrong, ours.details | details
+    )
+
+
+def _pivoting(_: str | None) -> Outcome:
+    plain = _cpu_run(CPU_SIZE, "nopiv", AUTOMATIC)
+    return _on_cpu(plain.gflops, "our LU without pivoting", plain.wrong, nopiv=plain.details)
+
+
+def _scipy(_: str | None) -> Outcome:
+    pivots, problem = _ours().pivots, HplProblem(CPU_SIZE, choose(CPU_SIZE))
+    scipy.linalg.lu_factor(np.eye(1024))  # starts its threads
+    problem.generate()
+    began = time.perf_counter()
+    expected = scipy.linalg.lu_factor(problem.local, overwrite_a=True, check_finite=False)[1]
+    rate = _gflops(CPU_SIZE, time.perf_counter() - began)
+    wrong = None if np.array_equal(pivots, expected) else "the pivots differ from SciPy's"
+    return _on_cpu(rate, "SciPy's threaded getrf", wrong)
+
+
+def _batch(_: str | None) -> Outcome:
+    runs = {size: _cpu_run(CPU_SIZE, "ppivblocked", size) for size in BATCHES}
+    rates = {size: run.gflops for size, run in runs.items()}
+    wrong = next((run.wrong for run in runs.values() if run.wrong), None)
+    return _on_cpu(max(rates.values()), "the best fixed batch size", wrong, by_batch=rates)
+
+
+def _tasks(_: str | None) -> Outcome:
+    """LU's own unbatched graph, with calls that do nothing."""
+    settings, workers = choose(CPU_SIZE), count_workers("native", None)
+
+    def microseconds() -> tuple[float, float, int]:
+        began = time.perf_counter()
+        graph = lu_program(CPU_SIZE, settings).graph()
+        built = time.perf_counter() - began
+        graph.calls[:, 1] = 0  # the nanoseconds to spin
+        tasks.run(graph, spin_kernel(), workers=workers)
+        return (
+            (time.perf_counter() - began) / len(graph) * 1e6,
+            built / len(graph) * 1e6,
+            len(graph),
+        )
+
+    total, build, count = sorted(microseconds() for _ in range(3))[1]
+    return Outcome(
+        1 / total,
+        1 / _TASK_BUDGET_US,
+        "M tasks/s",
+        f"a budget of {_TASK_BUDGET_US:g} µs a task",
+        host().name,
+        details={"us_a_task": total, "of_it_building": build, "tasks": count, "workers": workers},
+    )
+
+
+BENCHMARKS: dict[str, Benchmark] = {
+    "lu-gpu": _gpu,
+    "lu-pivoting": _pivoting,
+    "lu-cpu": _scipy,
+    "lu-batch": _batch,
+    "lu-tasks": _tasks,
+}

@@ -1,0 +1,102 @@
+"""labkit lu."""
+
+import re
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from labkit.cli.common import Json, print_json
+from labkit.errors import LabError
+
+Runtime = Annotated[str, typer.Option(help="native, dask or starpu.")]
+Workers = Annotated[int | None, typer.Option(help="Threads in each rank. [default: one a core]")]
+Where = Annotated[
+    str, typer.Option("--device", help="auto, cpu, gpu, or an id from `labkit devices`.")
+]
+Panel = Annotated[
+    str | None, typer.Option(help="With a GPU, where the panels run: gpu or cpu. [default: gpu]")
+]
+DEFAULT_DEVICE = "cpu"
+_SETTINGS = ("variant", "tile", "inner", "batch", "runtime", "workers", "panel")
+
+
+def placement(runtime: str, workers: int | None, device: str, panel: str | None) -> dict[str, Any]:
+    panel = panel and panel.lower()
+    return {"runtime": runtime.lower(), "workers": workers, "device": device, "panel": panel}
+
+
+def command(
+    matrix: Annotated[Path, typer.Argument(help="A Matrix Market or .npy file.")],
+    variant: Annotated[
+        str, typer.Option(help="nopiv, nopivpercolumn, ppivpercolumn or ppivblocked.")
+    ] = "ppivblocked",
+    tile: Annotated[int | None, typer.Option(help="A tile's side. [default: by size]")] = None,
+    inner: Annotated[int | None, typer.Option(help="An inner block's width. [default: 32]")] = None,
+    batch: Annotated[str, typer.Option(help="Tiles that share a task, or auto.")] = "auto",
+    runtime: Runtime = "native",
+    workers: Workers = None,
+    grid: Annotated[
+        str | None, typer.Option(help="PxQ, under mpiexec. [default: the squarest]")
+    ] = None,
+    device: Where = DEFAULT_DEVICE,
+    panel: Panel = None,
+    as_json: Json = False,
+) -> None:
+    """Factor a matrix, solve for a random right-hand side, and check the residual."""
+    from labkit.parallel.ranks import world
+    from labkit.workloads.lu.checked import solve_file
+
+    ranks = world()
+    with ranks.ending_together():
+        options = {
+            "variant": variant.lower(),
+            "tile": tile,
+            "inner": inner,
+            "batch": int(batch) if batch.isdecimal() else batch.lower(),
+            **placement(runtime, workers, device, panel),
+        }
+        outcome = solve_file(matrix, ranks, _shape(grid) if grid else None, **options)
+    if outcome is None or ranks.rank:
+        return
+    settings = outcome.settings
+    document = {
+        "residual": outcome.residual,
+        "info": outcome.info,
+        "passed": outcome.problem is None,
+        "n": len(outcome.pivots),
+        "dtype": outcome.dtype,
+        "device": settings.gpu.name if settings.gpu else "cpu",
+        "place": settings.place,
+        "grid": outcome.grid,
+        **{name: getattr(settings, name) for name in _SETTINGS},
+        "seconds": outcome.seconds,
+        "pivots": outcome.pivots,
+    }
+    if as_json:
+        print_json(document)
+    else:
+        _describe(document)
+    if outcome.problem:
+        print(f"error: {outcome.problem}", file=sys.stderr)
+        raise typer.Exit(1)
+
+
+def _shape(text: str) -> tuple[int, int]:
+    if not (found := re.fullmatch(r"\s*([1-9]\d*)\s*[xX×,]\s*([1-9]\d*)\s*", text)):
+        raise LabError(f"--grid takes P x Q, such as 2x4, not {text!r}.")
+    return int(found[1]), int(found[2])
+
+
+def _describe(d: dict[str, Any]) -> None:
+    ranks = "" if d["grid"] == (1, 1) else " in each of {} × {} ranks".format(*d["grid"])
+    batch = f", batch {d['batch']}" if d["batch"] else ""
+    swaps = sum(row != pivot for row, pivot in enumerate(d["pivots"].tolist()))
+    print(f"{d['n']:,} × {d['n']:,} {d['dtype']}, factored in {d['seconds']:.3g} s on {d['place']}")
+    print(f"{d['variant']}, tile {d['tile']}, inner block {d['inner']}{batch}")
+    if d["panel"] == "cpu":
+        print(f"{d['runtime']} runtime, workers: {d['workers']}{ranks}")
+    print(f"{swaps:,} rows swapped, info = {d['info']}")
+    if d["residual"] is not None:
+        print(f"scaled residual {d['residual']:.3g}: {'passed' if d['passed'] else 'failed'}")

@@ -1,0 +1,55 @@
+"""Run a graph on two CUDA streams. A task queues work for the GPU, and events keep the order."""
+
+import functools
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from labkit.errors import require
+from labkit.tasks.graph import Graph
+from labkit.tasks.trace import Trace
+
+URGENT, BULK = 0, 1
+
+
+@functools.cache
+def _streams(device: int) -> tuple[Any, Any]:
+    """CUDA counts priorities downwards, and clamps them to the device's range."""
+    cuda = require("cupy", "cuda").cuda
+    return cuda.Stream(non_blocking=True, priority=-100), cuda.Stream(non_blocking=True)
+
+
+def run_on_streams(graph: Graph, queue: Callable[[str, np.ndarray], object]) -> Trace:
+    """Call `queue(kind, arguments)` for each task, with its stream current, and wait for the GPU.
+
+    `arguments` has a row for each call in the task's batch, so that they can become one launch.
+    Tasks of positive priority go to the stream that the GPU serves first.
+    """
+    cuda = require("cupy", "cuda").cuda
+    streams = _streams(cuda.runtime.getDevice())
+    lanes = np.where(graph.priority > 0, URGENT, BULK)
+    starts, ends = [], []
+    cuda.runtime.deviceSynchronize()
+    began, origin = time.perf_counter(), streams[URGENT].record()
+    streams[BULK].wait_event(origin)
+    try:
+        for task, lane in enumerate(lanes.tolist()):
+            calls = graph.calls[graph.first_call[task] : graph.first_call[task + 1]]
+            # A stream keeps its own order, so only the other stream's latest task matters.
+            others = [other for other in graph.awaited_tasks(task) if lanes[other] != lane]
+            with streams[lane] as stream:
+                if others:
+                    stream.wait_event(ends[max(others)])
+                starts.append(stream.record())
+                queue(graph.kinds[calls[0, 0]], calls[:, 1:])
+                ends.append(stream.record())
+    finally:
+        cuda.runtime.deviceSynchronize()
+    seconds = time.perf_counter() - began
+    start, end = (
+        np.array([cuda.get_elapsed_time(origin, event) / 1e3 for event in events])
+        for events in (starts, ends)
+    )
+    return Trace(graph, "streams", len(streams), seconds, start, end, lanes)

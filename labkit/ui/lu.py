@@ -1,0 +1,185 @@
+"""Figures of task graphs, their traces, and LU's experiments."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from labkit.errors import LabError
+from labkit.experiment import Results
+from labkit.tasks import Graph, Trace
+from labkit.ui.figure import COLOURS, FAINT, INK, Figure, new_figure, origin_of, text
+from labkit.workloads.lu.program import PANEL_KINDS
+from labkit.workloads.lu.scaling import project
+
+_MOST_DRAWN = 300
+_MOST_INTERVALS = 3000
+_DASHES = ("dot", "solid", "dash", "dashdot")
+# LU's kinds of task, by the part that they play. Any other kind stands for itself.
+_ROLES = dict.fromkeys((*PANEL_KINDS, "panel_swap", "pack"), "panel") | {"swap_left": "swap"}
+_FIRST_ROLES = ("gemm", "panel", "trsm", "swap")
+
+
+def _good(results: Results, *needed: str) -> pd.DataFrame:
+    frame = results.frame[results.frame["status"] == "ok"]
+    if frame.empty or not set(needed) <= set(frame):
+        raise LabError(f"this figure needs good trials with {', '.join(needed)}.")
+    return frame
+
+
+def task_graph(graph: Graph, subtitle: str = "") -> Figure:
+    """Each task stands one step to the right of the latest that it waits for."""
+    if len(graph) > _MOST_DRAWN:
+        raise LabError(f"the graph has {len(graph):,} tasks; up to {_MOST_DRAWN} can be drawn.")
+    depth, edges = np.zeros(len(graph), int), []
+    for task in range(len(graph)):
+        awaited = graph.awaited_tasks(task)
+        depth[task] = depth[awaited].max(initial=-1) + 1
+        edges += [(earlier, task) for earlier in awaited]
+    height = np.zeros(len(graph))
+    for step in np.unique(depth):
+        together = depth == step
+        height[together] = (together.sum() - 1) / 2 - np.arange(together.sum())
+
+    title = f"{len(graph)} tasks, whose longest chain is {depth.max(initial=-1) + 1}"
+    figure = new_figure(title, subtitle, x="earliest step")
+    # Edges bow, so that a long one does not hide behind the tasks in between.
+    along, (source, target) = np.r_[np.linspace(0, 1, 9), np.nan], np.reshape(edges, (-1, 2)).T
+    span, rise = ((values[target] - values[source])[:, None] for values in (depth, height))
+    bow = 0.5 * np.sqrt(span - 1) * along * (1 - along)
+    figure.add_scatter(
+        x=(depth[source, None] + span * along).ravel(),
+        y=(height[source, None] + rise * along + bow).ravel(),
+        mode="lines",
+        line={"color": "#b0b6bd", "width": 1},
+        hoverinfo="skip",
+        showlegend=False,
+    )
+    for place, kind in enumerate(np.unique(graph.task_kinds)):
+        own = graph.task_kinds == kind
+        figure.add_scatter(
+            x=depth[own],
+            y=height[own],
+            mode="markers",
+            marker={"size": 13, "color": COLOURS[place % len(COLOURS)]},
+            name=text(f"{graph.kinds[kind]} ({own.sum()})"),
+            hovertext=[str(call[1:].tolist()) for call in graph.calls[graph.first_call[:-1][own]]],
+        )
+    return figure.update_yaxes(visible=False).update_xaxes(showgrid=False)
+
+
+def timelines(traces: Mapping[str, Trace], subtitle: str) -> Figure:
+    """Runs side by side, on one scale of time."""
+    titles = [f"{label}: {trace.busy_share:.0%} busy" for label, trace in traces.items()]
+    title = "What each worker ran; white is idle"
+    figure = new_figure(title, subtitle, x="time (ms)", y="worker", columns=titles)
+    roles, listed = list(_FIRST_ROLES), set()
+    lanes = max(trace.workers for trace in traces.values())
+    for column, trace in enumerate(traces.values(), 1):
+        shown = trace.intervals(_MOST_INTERVALS)
+        for role, own in shown.groupby([_ROLES.get(kind, kind) for kind in shown["kind"]]):
+            roles += [role] * (role not in roles)
+            # Filled outlines keep their true length, where thick lines would grow at the ends.
+            start, end, gap = own["start_s"] * 1e3, own["end_s"] * 1e3, np.full(len(own), np.nan)
+            low, high = own["worker"] - 0.4, own["worker"] + 0.4
+            figure.add_scatter(
+                x=np.c_[start, end, end, start, start, gap].ravel(),
+                y=np.c_[low, low, high, high, low, gap].ravel(),
+                mode="none",
+                fill="toself",
+                fillcolor=COLOURS[roles.index(role) % len(COLOURS)],
+                name=text(role),
+                legendgroup=role,
+                showlegend=role not in listed,
+                row=1,
+                col=column,
+            )
+            listed.add(role)
+    figure.update_xaxes(range=[0, max(t.seconds for t in traces.values()) * 1e3], showgrid=False)
+    figure.update_yaxes(range=[-0.5, lanes - 0.5], showgrid=False, tickvals=list(range(lanes)))
+    return figure.update_layout(height=min(260 + 20 * lanes, 520))
+
+
+def task_sizes(traces: Mapping[str, Trace], subtitle: str) -> Figure:
+    """How many tasks factor the panels, and how long each takes."""
+    figure = new_figure("The panels' tasks, by length", subtitle, x="length (µs)", y="tasks")
+    edges = np.geomspace(0.1, 1e5, 37)
+    for label, trace in traces.items():
+        lengths = trace.task_seconds(PANEL_KINDS) * 1e6
+        counts = np.histogram(lengths.clip(edges[0], edges[-1]), edges)[0]
+        figure.add_scatter(
+            x=np.sqrt(edges[1:] * edges[:-1])[counts > 0],
+            y=counts[counts > 0],
+            name=text(f"{label}: {len(lengths):,}, median {np.median(lengths):,.0f} µs"),
+        )
+    figure.update_xaxes(type="log").update_yaxes(type="log")
+    return figure.update_layout(showlegend=True)
+
+
+def overhead(results: Results) -> Figure:
+    """From `lu-overhead`: a column for each runtime, and a line for each batch size."""
+    frame = _good(results, "task_us", "overhead").query("task_us > 0")
+    groups, batches = frame.groupby(["runtime", "workers"]), sorted(set(frame["batch"]))
+    figure = new_figure(
+        "The workers' time that is lost to the runtime",
+        origin_of(results),
+        x="a call's length (µs)",
+        y="overhead (%)",
+        columns=[f"{runtime}, workers: {workers}" for (runtime, workers), _ in groups],
+    )
+    for column, (_, group) in enumerate(groups, 1):
+        for batch, own in group.sort_values("task_us").groupby("batch"):
+            figure.add_scatter(
+                x=own["task_us"],
+                y=own["overhead"],
+                name=f"batch {batch}",
+                line={"color": COLOURS[batches.index(batch) % len(COLOURS)]},
+                legendgroup=str(batch),
+                showlegend=column == 1,
+                row=1,
+                col=column,
+            )
+    return figure.update_xaxes(type="log").update_yaxes(range=[0, 102])
+
+
+def speeds(results: Results, by: str = "variant") -> Figure:
+    """GFLOP/s against n: a colour for each value of `by`, and a dash for each batch size."""
+    frame = _good(results, "n", by, "batch", "gflops").astype({"batch": str})
+    values = list(frame[by].drop_duplicates().sort_values())
+    batches = sorted(set(frame["batch"]), key=lambda batch: (len(batch), batch))
+    runtimes = " and ".join(sorted(set(frame.get("runtime", ["streams"]))))
+    title = f"Speed by {by}, on {runtimes}"
+    figure = new_figure(title, origin_of(results), x="n", y="GFLOP/s")
+    for (value, batch), own in frame.groupby([by, "batch"]):
+        best, several = own.groupby("n")["gflops"].max(), len(batches) > 1
+        figure.add_scatter(
+            x=best.index,
+            y=best.to_numpy(),
+            name=text(f"{value}, batch {batch}" if several else f"{by} {value}"),
+            line={
+                "color": COLOURS[values.index(value) % len(COLOURS)],
+                "dash": _DASHES[batches.index(batch) % len(_DASHES)] if several else "solid",
+            },
+        )
+    sizes = sorted(set(frame["n"]))
+    figure.update_xaxes(type="log", tickvals=sizes, ticktext=[f"{n:,}" for n in sizes])
+    return figure.update_yaxes(rangemode="tozero")
+
+
+def scaling(results: Results, larger_n: int = 65_536, most_ranks: int = 1024) -> Figure:
+    """From `lu-grid`: what was measured, and the model for the largest n and for a larger one."""
+    frame, counts = _good(results, "ranks", "gflops"), 2 ** np.arange(most_ranks.bit_length())
+    title = "Speed on a grid of ranks; dashed lines are modelled"
+    figure = new_figure(title, origin_of(results), x="ranks", y="GFLOP/s")
+    for n, own in frame.sort_values("ranks").groupby("n"):
+        figure.add_scatter(x=own["ranks"], y=own["gflops"], name=f"n = {n:,}")
+    for n, ink in (frame["n"].max(), FAINT), (larger_n, INK):
+        figure.add_scatter(
+            x=counts,
+            y=project(results, n, counts.tolist())["gflops"],
+            name=f"n = {n:,}, modelled",
+            mode="lines",
+            line={"color": ink, "dash": "dash"},
+        )
+    figure.update_xaxes(type="log", tickvals=counts, ticktext=[f"{count:,}" for count in counts])
+    return figure.update_yaxes(type="log")

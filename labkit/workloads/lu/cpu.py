@@ -1,0 +1,111 @@
+"""Run LU's graph on the CPU's workers."""
+
+import functools
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import replace
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from labkit import tasks
+from labkit.errors import LaunchError
+from labkit.tasks.graph import MOST_CALLS
+from labkit.workloads.lu import matrices
+from labkit.workloads.lu.cpu_kernel import Workspace
+from labkit.workloads.lu.factors import Factors, first_zero, zero_pivot
+from labkit.workloads.lu.program import (
+    COLUMN_KINDS,
+    LEFT_SLOTS,
+    RIGHT_SLOTS,
+    count_calls,
+    lu_program,
+    panel_program,
+)
+from labkit.workloads.lu.settings import Settings, choose
+
+_BYTES_PER_CALL = 160
+_LARGEST_SAMPLE = 512
+
+
+def factor_on_cpu(lu: np.ndarray, settings: Settings) -> Factors:
+    """Factor a column-major matrix in place, with none of `factor`'s checks."""
+    return _run(lu, settings, lambda: lu_program(len(lu), settings))
+
+
+def factor_panel(panel: np.ndarray, settings: Settings) -> np.ndarray:
+    """Factor one column of tiles in place, with pivoting. Returns its pivots."""
+    pivots = _run(panel, settings, lambda: panel_program(*panel.shape, settings)).pivots
+    return pivots[: panel.shape[1]]
+
+
+def _run(lu: np.ndarray, settings: Settings, write: Callable[[], tasks.Program]) -> Factors:
+    workspace = Workspace(lu, settings.tile, settings.inner)
+    began = time.perf_counter()
+    program = write()
+    settings = replace(settings, batch=settings.batch or _automatic(program, settings, lu.dtype))
+    graph = program.graph(dict.fromkeys(COLUMN_KINDS, settings.batch))
+    del program
+    build_seconds = time.perf_counter() - began
+
+    runtime, workers = settings.runtime, settings.workers
+    try:
+        with serial_blas():
+            trace = tasks.run(graph, workspace.kernel, runtime=runtime, workers=workers)
+    except tasks.TaskError as error:
+        if error.kind not in ("getrf", "eliminate"):
+            raise
+        raise zero_pivot(first_zero(lu.diagonal()), settings.variant) from None
+    return Factors(lu, workspace.pivots, first_zero(lu.diagonal()), settings, build_seconds, trace)
+
+
+def check_size(n: int, settings: Settings, dtype: np.dtype, copies: int) -> None:
+    """Refuse at once what would not fit in main memory, with this many new copies of the matrix."""
+    parts = 2 if dtype.kind == "c" else 1
+    packed = (parts * LEFT_SLOTS + RIGHT_SLOTS) * settings.tile if settings.tile < n else 0
+    needed = (copies * n + packed) * n * dtype.itemsize
+    matrices.check_memory(n, needed, "Use a smaller matrix.")
+    calls = 0 if settings.gpu else count_calls(n, settings.variant, settings.tile)
+    if calls > MOST_CALLS:
+        raise LaunchError(
+            f"n = {n:,} in tiles of {settings.tile} makes {calls:,} calls, and a graph holds at "
+            f"most {MOST_CALLS:,}. Use a larger tile."
+        )
+    matrices.check_memory(n, needed + calls * _BYTES_PER_CALL, "Use a larger tile.")
+
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def serial_blas() -> AbstractContextManager:
+    """Each worker calls BLAS for itself, so BLAS must start no threads of its own."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+def _automatic(program: tasks.Program, settings: Settings, dtype: np.dtype) -> int:
+    rows = program.row_lengths("pivot" if settings.pivoting else "eliminate")
+    if max(rows, default=1) == 1:
+        return 1
+    tile, inner = (min(size, _LARGEST_SAMPLE) for size in (settings.tile, settings.inner))
+    return tasks.automatic_batch(
+        rows,
+        _column_seconds(settings.variant, tile, inner, dtype),
+        tasks.overhead_seconds(settings.runtime, settings.workers),
+        settings.workers,
+    )
+
+
+@functools.cache
+def _column_seconds(variant: str, tile: int, inner: int, dtype: np.dtype) -> float:
+    """The mean time of one tile's step in a panel, measured once on a matrix of 2 × 2 tiles."""
+    sample = np.random.default_rng(0).random((2 * tile, 2 * tile)) + tile * np.eye(2 * tile)
+    settings = choose(2 * tile, variant, tile, inner, batch=1, workers=1)
+
+    def measure() -> float:
+        trace = factor_on_cpu(sample.astype(dtype, order="F"), settings).trace
+        return float(trace.task_seconds(COLUMN_KINDS).mean())
+
+    return min(measure(), measure())

@@ -1,0 +1,59 @@
+"""The result of a factorisation."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+from numpy.typing import ArrayLike
+
+from labkit.errors import LabError
+from labkit.tasks import Trace
+from labkit.workloads.lu import matrices
+from labkit.workloads.lu.settings import Settings
+
+
+@dataclass(frozen=True)
+class Factors:
+    """P A = L U, and how it was computed."""
+
+    lu: Any
+    """L below the diagonal, without its ones, and U on and above it."""
+    pivots: np.ndarray
+    """Row i was swapped with row `pivots[i]`, counting from 0."""
+    info: int
+    """As in LAPACK: 0, or else the first zero on U's diagonal, counting from 1."""
+    settings: Settings
+    build_seconds: float
+    trace: Trace
+
+    @property
+    def seconds(self) -> float:
+        """To build the graph and to run it."""
+        return self.build_seconds + self.trace.seconds
+
+    def solve(self, b: ArrayLike) -> np.ndarray:
+        """x such that A x = b. `b` is a vector, or has a column for each system."""
+        b = matrices.right_hand_side(b, len(self.lu))
+        if self.info:
+            raise np.linalg.LinAlgError(singular_message(self.info))
+        return self._substitute(b)
+
+    def _substitute(self, b: np.ndarray) -> np.ndarray:
+        return scipy.linalg.lu_solve((self.lu, self.pivots), b, check_finite=False)
+
+
+def first_zero(diagonal: np.ndarray) -> int:
+    zeros = np.flatnonzero(diagonal == 0)
+    return int(zeros[0]) + 1 if len(zeros) else 0
+
+
+def singular_message(info: int) -> str:
+    return f"the matrix is singular: diagonal number {info} of U is exactly zero."
+
+
+def zero_pivot(column: int, variant: str) -> LabError:
+    return LabError(
+        f"zero pivot in column {column} (counting from 1): the variant {variant} "
+        "does not swap rows, so it cannot go on. Use ppivblocked, which pivots."
+    )

@@ -1,0 +1,109 @@
+"""Run LU's graph on CUDA streams, with the panels on the GPU or on the CPU's workers."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import cupy
+import cupyx
+import numpy as np
+from cupy.cuda import cublas, runtime
+from scipy.linalg.lapack import dlaswp
+
+from labkit.devices import Device, open_device
+from labkit.errors import LabError, LaunchError
+from labkit.tasks.streams import run_on_streams
+from labkit.workloads.lu import cpu, matrices
+from labkit.workloads.lu.factors import Factors, first_zero, zero_pivot
+from labkit.workloads.lu.gpu_kernel import GpuWorkspace, blas_handle
+from labkit.workloads.lu.program import UPDATE_KINDS, gpu_program
+from labkit.workloads.lu.settings import Settings, choose
+
+_MOST_TILES = 2048  # along a side
+
+
+class GpuFactors(Factors):
+    """`lu` is a CuPy array. `solve` takes and gives NumPy arrays of its type."""
+
+    def _substitute(self, b: np.ndarray) -> np.ndarray:
+        n, lu = len(b), self.lu
+        order = dlaswp(np.arange(n, dtype=float)[:, None], self.pivots)[:, 0].astype(np.intp)
+        x, one = cupy.asarray(b[order], lu.dtype, order="F"), np.ones(1, lu.dtype)
+        trsm = cublas.dtrsm if lu.dtype == np.float64 else cublas.strsm
+        handle = blas_handle(_open(self.settings), cupy.cuda.get_current_stream().ptr)
+        for part, diagonal in (
+            (cublas.CUBLAS_FILL_MODE_LOWER, cublas.CUBLAS_DIAG_UNIT),
+            (cublas.CUBLAS_FILL_MODE_UPPER, cublas.CUBLAS_DIAG_NON_UNIT),
+        ):
+            form = (cublas.CUBLAS_SIDE_LEFT, part, cublas.CUBLAS_OP_N, diagonal)
+            trsm(handle, *form, n, x.size // n, one.ctypes.data, lu.data.ptr, n, x.data.ptr, n)
+        solution: np.ndarray = x.get()
+        return solution
+
+
+class _MixedWorkspace(GpuWorkspace):
+    """Each panel visits main memory, while the GPU goes on with the updates already queued."""
+
+    def __init__(self, device: Device, matrix: Any, settings: Settings) -> None:
+        super().__init__(device, matrix, settings)
+        self._pinned = cupyx.empty_pinned(self.n * settings.tile, matrix.dtype)
+
+    def factor_panel(self, left: int, right: int) -> None:
+        stream, size = cupy.cuda.get_current_stream(), self.matrix.itemsize
+        height, width = self.n - left, right - left
+        panel = self._pinned[: height * width].reshape((height, width), order="F")
+        host, gpu = (panel.ctypes.data, height * size), (self.address(left, left), self.n * size)
+        runtime.memcpy2DAsync(*host, *gpu, height * size, width, runtime.memcpyDefault, stream.ptr)
+        stream.synchronize()
+        pivots = cpu.factor_panel(panel, replace(self.settings, batch=None))
+        self.pivots[left:right].set(pivots + left, stream)
+        runtime.memcpy2DAsync(*gpu, *host, height * size, width, runtime.memcpyDefault, stream.ptr)
+
+
+def _open(settings: Settings) -> Device:
+    return open_device(settings.gpu)
+
+
+def empty_matrix(n: int, dtype: np.dtype, settings: Settings) -> Any:
+    """A column-major CuPy array on the settings' GPU."""
+    return _open(settings).empty((n, n), dtype).handle.T
+
+
+def factor_resident(a: Any, overwrite_a: bool, check_finite: bool, **options: Any) -> Factors:
+    """As `factor`, for an array that is already on a GPU."""
+    a = cupy.asarray(a)
+    matrices.check_shape(a.shape)
+    if "device" in options:
+        raise LabError("a CuPy array is factored on its own GPU. Leave out the device.")
+    dtype = matrices.working_type(np.empty(0, a.dtype))
+    settings = choose(len(a), **options, device=f"cuda:{a.device.id}", dtype=dtype)
+    with a.device:
+        a = a.astype(dtype, order="F", copy=not overwrite_a)
+        if check_finite and not np.isfinite(matrices.row_sums(a)).all():
+            matrices.check_finite(a.get(), "matrix")
+        return factor_on_gpu(a, settings)
+
+
+def factor_on_gpu(matrix: Any, settings: Settings) -> GpuFactors:
+    """Factor a column-major CuPy array in place. A batch is columns of tiles: by default, all."""
+    n, count = len(matrix), -(-len(matrix) // settings.tile)
+    if count > _MOST_TILES:
+        raise LaunchError(
+            f"n = {n:,} in tiles of {settings.tile} makes {count:,} columns of tiles, and a GPU "
+            f"takes at most {_MOST_TILES:,}. Use a larger tile."
+        )
+    mixed = settings.panel == "cpu"
+    workspace = (_MixedWorkspace if mixed else GpuWorkspace)(_open(settings), matrix, settings)
+    inner, batch = settings.inner if mixed else workspace.inner, settings.batch or count
+    began = time.perf_counter()
+    program = gpu_program(n, settings.tile, settings.pivoting)
+    graph = program.graph(dict.fromkeys(UPDATE_KINDS, batch))
+    build_seconds = time.perf_counter() - began
+    trace = run_on_streams(graph, workspace.queue)
+    workspace.check_finished()
+
+    info = first_zero(workspace.diagonal())
+    if info and not settings.pivoting:
+        raise zero_pivot(info, settings.variant)
+    settings = replace(settings, inner=inner, batch=batch)
+    return GpuFactors(matrix, workspace.pivots.get(), info, settings, build_seconds, trace)

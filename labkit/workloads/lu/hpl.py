@@ -1,0 +1,120 @@
+"""Run the cases that an HPL.dat asks for."""
+
+import itertools
+import math
+import time
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+from labkit.errors import LaunchError
+from labkit.parallel.ranks import Ranks
+from labkit.workloads.lu import matrices
+from labkit.workloads.lu.grid import Grid, open_grid, too_few_ranks
+from labkit.workloads.lu.hpl_input import HplInput
+from labkit.workloads.lu.problem import HplProblem, warm_up
+from labkit.workloads.lu.settings import choose
+
+NOT_ACTED_ON = (
+    "PFACT",
+    "NDIV",
+    "RFACT",
+    "BCAST",
+    "DEPTH",
+    "SWAP",
+    "swapping threshold",
+    "L1",
+    "U",
+    "EQUIL",
+    "ALIGN",
+)
+
+
+@dataclass(frozen=True)
+class Solved:
+    code: str
+    """HPL's name for the file's options, such as WR00L2L2."""
+    n: int
+    nb: int
+    p: int
+    q: int
+    place: str
+    started: float
+    seconds: float
+    gflops: float
+    residual: float | None
+    """None where the threshold turns the check off."""
+    passed: bool
+
+
+@dataclass(frozen=True)
+class Skipped:
+    n: int
+    nb: int
+    p: int
+    q: int
+    tests: int
+    reason: str
+
+
+def run_hpl(given: HplInput, ranks: Ranks, **options: Any) -> Iterator[Solved | Skipped]:
+    """Every case, in HPL's order. All ranks must exhaust this; rank 0 sees every outcome.
+
+    The options are `runtime`, `workers`, `device` and `panel`, as for `factor`.
+    """
+    for shape in given.grids:
+        count = math.prod(shape)
+        if count > ranks.size:
+            reason, tests = too_few_ranks(shape, ranks.size), len(_methods(given))
+            for n, nb in itertools.product(given.ns, given.nbs):
+                yield Skipped(n, nb, *shape, tests, reason)
+            continue
+        with open_grid(ranks, shape, given.by_rows) if ranks.size > 1 else nullcontext() as grid:
+            if ranks.rank < count:
+                workers = options.get("workers")
+                if grid and workers is None:
+                    workers = grid.share_of_cores(options.get("runtime", "native"))
+                yield from _cases(given, grid, options | {"workers": workers, "ranks": count})
+
+
+def _methods(given: HplInput) -> list[tuple[int, int, int, int, int, int]]:
+    lists = given.depths, given.bcasts, given.rfacts, given.pfacts, given.nbmins, given.ndivs
+    return list(itertools.product(*lists))
+
+
+def _cases(given: HplInput, grid: Grid | None, options: Any) -> Iterator[Solved | Skipped]:
+    shape, methods = grid.shape if grid else (1, 1), _methods(given)
+    for n, nb in itertools.product(given.ns, given.nbs):
+        for done, method in enumerate(methods):
+            try:
+                settings = choose(n, tile=nb, **options)
+                if not settings.gpu:
+                    settings = choose(n, tile=nb, inner=method[4], **options)
+                if not done:
+                    warm_up(settings, grid)
+                figures = _measure(HplProblem(n, settings, grid), given.threshold)
+            except LaunchError as error:
+                yield Skipped(n, nb, *shape, len(methods) - done, str(error))
+                break
+            code = _variant_code(given.by_rows, *method)
+            yield Solved(code, n, nb, *shape, settings.place, *figures)
+
+
+def _measure(
+    problem: HplProblem, threshold: float
+) -> tuple[float, float, float, float | None, bool]:
+    problem.generate()
+    started, began = time.time(), time.perf_counter()
+    x = problem.solve()
+    seconds = time.perf_counter() - began
+    residual = problem.residual(x) if threshold > 0 else None
+    gflops = matrices.flops(problem.n) / seconds / 1e9
+    return started, seconds, gflops, residual, residual is None or residual < threshold
+
+
+def _variant_code(
+    by_rows: bool, depth: int, bcast: int, rfact: int, pfact: int, nbmin: int, ndiv: int
+) -> str:
+    recursive, base = ("LCR"[min(choice, 2)] for choice in (rfact, pfact))
+    return f"W{'R' if by_rows else 'C'}{depth}{bcast}{recursive}{ndiv}{base}{nbmin}"

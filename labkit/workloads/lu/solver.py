@@ -1,0 +1,94 @@
+"""Factor a matrix and solve with it, following SciPy's conventions."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+from numpy.typing import ArrayLike
+
+from labkit.workloads.lu import matrices
+from labkit.workloads.lu.cpu import check_size, factor_on_cpu
+from labkit.workloads.lu.factors import Factors, singular_message
+from labkit.workloads.lu.settings import AUTOMATIC, Settings, choose
+
+
+def factor(
+    a: ArrayLike,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    *,
+    variant: str = "ppivblocked",
+    tile: int | None = None,
+    inner: int | None = None,
+    batch: int | str = AUTOMATIC,
+    runtime: str = "native",
+    workers: int | None = None,
+    device: str = "cpu",
+    panel: str | None = None,
+) -> Factors:
+    """Factor a square matrix as a graph of tasks on tiles.
+
+    `inner` is the width of the panel's inner blocks, and `batch` is how many tiles share one task
+    in a step of the panel. On the CPU, the result is the same, bit for bit, whatever the batch,
+    runtime and workers. With `overwrite_a`, a column-major array is factored in place.
+
+    `device` may name a GPU, or be "auto". There, `panel="cpu"` leaves the panels to the workers.
+    """
+    a = matrices.as_numbers(a, "matrix")
+    matrices.check_shape(a.shape)
+    n, dtype = len(a), matrices.working_type(a)
+    settings = choose(n, variant, tile, inner, batch, runtime, workers, device, panel, dtype)
+    in_place = overwrite_a and a.dtype == dtype and a.flags.farray
+    check_size(n, settings, dtype, copies=0 if in_place else 1)
+    if check_finite:
+        matrices.check_finite(a, "matrix")
+    return factor_with(a if in_place else np.array(a, dtype, order="F"), settings)
+
+
+def factor_with(lu: np.ndarray, settings: Settings) -> Factors:
+    """Factor a column-major matrix in main memory in place, with none of `factor`'s checks."""
+    if not settings.gpu:
+        return factor_on_cpu(lu, settings)
+    from labkit.workloads.lu import gpu
+
+    matrix = gpu.empty_matrix(len(lu), lu.dtype, settings)
+    matrix.set(lu)
+    found = gpu.factor_on_gpu(matrix, settings)
+    return replace(Factors(**vars(found)), lu=matrix.get(order="F", out=lu))
+
+
+def lu_factor(
+    a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True, **options: Any
+) -> tuple[Any, Any]:
+    """`(lu, piv)`, as from `scipy.linalg.lu_factor`. The options are those of `factor`.
+
+    A CuPy array is factored on its own GPU, and gives CuPy arrays.
+    """
+    if on_gpu := hasattr(a, "__cuda_array_interface__"):
+        from labkit.workloads.lu import gpu
+    factors = (gpu.factor_resident if on_gpu else factor)(a, overwrite_a, check_finite, **options)
+    if factors.info:
+        warnings.warn(singular_message(factors.info), scipy.linalg.LinAlgWarning, stacklevel=2)
+    return factors.lu, matrices.beside(factors.lu, factors.pivots)
+
+
+def solve(
+    a: ArrayLike,
+    b: ArrayLike,
+    *,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    **options: Any,
+) -> np.ndarray:
+    """x such that a @ x = b, as from `scipy.linalg.solve`. The options are those of `factor`."""
+    a = matrices.as_numbers(a, "matrix")
+    matrices.check_shape(a.shape)
+    b = matrices.right_hand_side(b, len(a))
+    if check_finite:
+        matrices.check_finite(b, "right-hand side")
+    dtype = matrices.working_type(a, b)
+    if a.dtype != dtype:
+        a, overwrite_a = a.astype(dtype, order="F"), True
+    return factor(a, overwrite_a, check_finite, **options).solve(b)

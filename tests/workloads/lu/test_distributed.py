@@ -1,0 +1,46 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import scipy.linalg
+from hypothesis import given
+from hypothesis import strategies as st
+
+from labkit.workloads.lu.grid import owned, squarest
+
+
+@given(st.integers(0, 60), st.integers(1, 70), st.integers(1, 5))
+def test_tiles_are_dealt_out_in_turn(n, tile, parts):
+    for part in range(parts):
+        assert owned(n, tile, parts, part).tolist() == [
+            i for i in range(n) if i // tile % parts == part
+        ]
+
+
+def test_the_default_grid_is_the_squarest():
+    assert [squarest(ranks) for ranks in (1, 7, 8, 16)] == [(1, 1), (1, 7), (2, 4), (4, 4)]
+
+
+def test_every_grid_and_runtime_agrees_with_lapack(mpiexec):
+    done = mpiexec(4, Path(__file__).with_name("distributed_job.py"))
+    assert done.stdout == "5 grids agree with LAPACK\n", done.stderr
+
+
+def test_the_864_tests_of_netlibs_sample_pass_on_four_ranks(mpiexec, hpl_dat):
+    done = mpiexec(4, "-m", "labkit", "hpl", hpl_dat())
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("PASSED") == 864
+    assert "864 tests completed and passed residual checks" in done.stdout
+
+
+def test_the_lu_command_runs_on_a_grid_and_names_a_nan_once(mpiexec, tmp_path):
+    a, path = np.random.default_rng(0).normal(size=(45, 45)), tmp_path / "a.npy"
+    np.save(path, a)
+    command = ("-m", "labkit", "lu", path, "--tile", 8, "--grid", "2x1", "--json")
+    document = json.loads(mpiexec(2, *command).stdout)
+    assert document["pivots"] == scipy.linalg.lu_factor(a)[1].tolist()
+    assert document["residual"] < 1
+    a[12, 3] = np.nan
+    np.save(path, a)
+    done = mpiexec(2, *command)
+    assert (done.returncode, done.stderr.count("NaN at row 13, column 4")) == (2, 1)
