@@ -1,9 +1,13 @@
 import pytest
 
+from labkit.devices import Launch
+from labkit.errors import LabError
 from labkit.experiment import Settings, Workbench
 from labkit.experiment.measure import measure
 from labkit.workloads import find_experiment
+from labkit.workloads.sph import white_dwarf
 
+STAR = white_dwarf(4000)
 USUAL = {
     "tree": {"theta": 0.7, "order": "quadrupole", "leaf": 16, "group": 64},
     "sph": {"neighbours": 58},
@@ -30,13 +34,20 @@ def test_a_trial_is_checked_counted_and_split_into_phases(device, name):
     ("name", "kernel"),
     [("tree", "walk"), ("sph", "walk"), ("sph", "sum_forces")],
 )
-def test_the_check_fails_when_a_kernel_is_left_out(cpu, name, kernel):
+def test_a_kernel_that_is_left_out_is_noticed(cpu, monkeypatch, name, kernel):
     case = find_experiment(name).prepare(Workbench(cpu), config_for(name, cpu))
     case.poison()
-    with cpu.observed(lambda launch: launch.kernel.name == kernel or launch.enqueue()):
-        try:
-            case.run()
-            complaint = case.check()
-        except ValueError as error:
-            complaint = str(error)
+    monkeypatch.setattr(Launch, "__call__", lambda own: own.kernel.name == kernel or own.enqueue())
+    try:
+        case.run()
+        complaint = case.check()
+    except LabError as error:
+        complaint = str(error)
     assert "finite" in complaint
+
+
+def test_a_star_with_too_little_pressure_fails_the_check(cpu, monkeypatch):
+    monkeypatch.setattr("labkit.workloads.sph.degenerate.PRESSURE_UNIT", 4e22)
+    monkeypatch.setattr("labkit.workloads.sph.experiment.white_dwarf", lambda _: STAR)
+    case = find_experiment("sph").prepare(Workbench(cpu), config_for("sph", cpu))
+    assert "out of balance" in case.check()

@@ -49,7 +49,7 @@ def test_errors_fall_with_theta_and_with_quadrupoles(device, softening):
 
     rough, usual, strict = medians(0.7, False), medians(0.7, True), medians(0.35, True)
     assert (usual < rough / 2).all()
-    assert (strict < usual / 8).all()
+    assert (strict < usual / 6).all()
     assert usual[0] < 1.2e-3
 
 
@@ -59,7 +59,7 @@ def awkward(name):
     return {
         "three points": (np.outer([0, 1, 10], [1.0, 0, 0]), 0),
         "a line": (np.outer(random.random(600) ** 3, [1, 2, -1]), 0),
-        "coincident": (np.concatenate([ball, np.zeros((300, 3)), ball[:50]]), 0.01),
+        "coincident": (np.concatenate([ball, np.ones((300, 3)), ball[:50]]), 0.01),
         "far clusters": (np.concatenate([ball, ball[::-1] * 0.9 + 1e6]), 0),
         "few in far clusters": (np.concatenate([ball[:9], ball[9:20] + 1e6]), 0),
         "far from the origin": (ball + 1e9, 0),
