@@ -32,6 +32,7 @@ from labkit.ui.view import MODELLED, View, first_axes, first_metrics, having, re
 _STOPS = get_colorscale(SCALE)
 _WAITING, _SPOILT = "#e4e7eb", "#fbe3d5"
 _CURSOR = "#e4007c"
+_SQUARE = np.array([-1, -1, 1, 1, -1, -1]) * 0.49  # the corners' x, one step ahead of their y
 _MOST_TICKS, _MOST_WRITTEN, _MOST_GAPPED = 16, 8, 40
 _LINE = 125  # letters of a subtitle
 
@@ -226,8 +227,11 @@ def _marks(sheet: Sheet, path: pd.DataFrame | None) -> list[dict[str, Any]]:
     if config := sheet.view.config:
         here = with_launch_sizes(pd.DataFrame([config]), list(config))
         known = having(sheet.trials, config)
-        ring = {"symbol": "circle-open", "color": _CURSOR, "size": 15, "line": {"width": 3}}
-        marks.append(_points(*placed(known[-1:] if len(known) else here), ring))
+        x, y = placed(known[-1:] if len(known) else here)
+        outline = _points(
+            np.add.outer(x, _SQUARE[1:]).ravel(), np.add.outer(y, _SQUARE[:-1]).ravel(), {}
+        )
+        marks.append(outline | {"mode": "lines", "line": {"color": _CURSOR, "width": 3}})
     return marks
 
 

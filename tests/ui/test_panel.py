@@ -141,7 +141,7 @@ def test_a_live_panel_measures_follows_and_names_broken_rules(panel, tmp_path):
     assert "sm_efficiency is missing: a CPU has no" in shown._notes.value
     slide(shown, bx=32, by=2)
     assert sliders(shown).items() >= {"gx": 16, "gy": 1, "gz": 1}.items()
-    assert "At the ring: time" in shown._point.value
+    assert "At the sliders: time" in shown._point.value
 
     slide(shown, bx=1024)
     assert "the block has 2,048 threads, and the most is 1024" in shown._point.value
@@ -181,7 +181,7 @@ def test_stop_ends_a_kernel_that_hangs(panel):
 def test_a_recorded_cell_opens_all_of_its_detail(panel):
     shown = panel("sincos", {"size": 320, "loops": 1}, source="recorded")
     slide(shown, bx=32, by=2, bz=1)
-    click(shown, *(drawn(shown)["data"][3][axis][0] for axis in "xy"))
+    click(shown, *(round(drawn(shown)["data"][3][axis][0]) for axis in "xy"))
     detail = shown._detail
     assert "one_loop[(1600, 1, 1), (32, 2, 1)]" in detail._numbers.value
     assert "def one_loop" in detail._source.value

@@ -160,5 +160,5 @@ def _typical(frame: pd.DataFrame, header: Header, usual: Config) -> Config:
     for name in varying(frame, header.parameters):
         if name not in axes:
             frame = frame[frame[name] == frame[name].mode().iat[0]]
-    ordered = frame.sort_values(list(filter(None, axes[::-1])), key=lambda c: c.map(sort_key))
-    return config_at(ordered[list(header.parameters)], len(ordered) // 4)
+    fastest = int(frame["time"].fillna(np.inf).argmin()) if "time" in frame else 0
+    return config_at(frame[list(header.parameters)], fastest)

@@ -151,7 +151,7 @@ class Panel:
             if name in trial.metrics
         ]
         hint = "" if self._session.detailed else " Click a cell for its detail."
-        return paragraph(f"At the ring: {', '.join(figures) or trial.message or 'ok'}.{hint}")
+        return paragraph(f"At the sliders: {', '.join(figures) or trial.message or 'ok'}.{hint}")
 
     def _paint_progress(self) -> None:
         job = self._session.jobs.job
