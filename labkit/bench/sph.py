@@ -13,7 +13,7 @@ from labkit.workloads.sph.physics import Physics
 from labkit.workloads.tree.gravity import default_tuning
 
 _COUNT = {"gpu": 2**22, "cpu": 2**15}
-_PUBLISHED = 4 / 3.382097  # M particles/s: 4 M particles in 3.38 s
+_PUBLISHED = 2**22 / 3.382097 / 1e6  # M particles/s: a step of 4 M particles took 3.38 s
 _TENFOLD_NEEDS_BYTES = 24e9
 
 

@@ -11,6 +11,7 @@ from scipy.integrate import quad
 from labkit.errors import LabError
 from labkit.workloads.particles import Particles
 from labkit.workloads.sph import Sph, degenerate, evrard
+from labkit.workloads.sph.reference import spline
 
 
 def cloud(seed=0, count=300):
@@ -18,11 +19,6 @@ def cloud(seed=0, count=300):
     position = random.random((count, 3)) ** 1.5
     velocity, heat = random.normal(size=(count, 3)), random.uniform(1, 2, count)
     return Particles(random.uniform(1, 2, count), position, velocity, 0.0, heat)
-
-
-def spline(r, support):
-    q = np.minimum(r / support, 1)
-    return 8 / np.pi / support**3 * np.where(q < 0.5, 1 - 6 * q**2 + 6 * q**3, 2 * (1 - q) ** 3)
 
 
 def electron_pressure(density, _):
@@ -141,3 +137,7 @@ def test_too_few_particles_for_one_smoothing_sphere_still_run(device):
 def test_bad_gas_is_refused(cpu, change, physics, words):
     with pytest.raises(LabError, match=words):
         Sph(replace(cloud(), **change), **physics, device=cpu)
+
+
+def test_the_spline_holds_a_unit_of_mass():
+    assert quad(lambda r: 4 * np.pi * r**2 * spline(r, 3.0), 0, 4)[0] == pytest.approx(1)

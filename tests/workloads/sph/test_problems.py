@@ -37,7 +37,7 @@ def test_sods_tube_converges_on_the_exact_profile(device, shared):
 def test_sedovs_blast_converges_on_the_exact_profile(device, shared):
     exact = np.loadtxt(shared / "hydro" / "spherical_sedov.dat").T[[1, 2, 5, 4]]
     errors = []
-    for count in (11_000, 256_000) if device.info.kind == "gpu" else (900, 7000):
+    for count in (11_000, 256_000) if device.info.kind == "gpu" else (2000, 11_000):
         box = run_to(0.01, sedov(count), device)
         outwards = box[["x", "y", "z"]].to_numpy() - 0.2
         radius = np.linalg.norm(outwards, axis=1)

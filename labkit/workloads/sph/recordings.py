@@ -1,0 +1,33 @@
+"""The SPH runs that ship in data/."""
+
+from labkit.experiment import Settings
+from labkit.experiment.recording import Recording
+from labkit.workloads.sph.experiment import SphExperiment
+
+_TALK = {"over": "devices", "devices": [1, 2, 4, 8], "neighbours": 58}
+
+RECORDINGS = (
+    Recording(
+        "sph-gpu",
+        "A white-dwarf step over neighbours, work-group size and N",
+        SphExperiment(),
+        [{}, {"n": [2**power for power in range(13, 23)], "neighbours": 58, "block": 64}],
+        settings=Settings(repeats=3),
+    ),
+    Recording(
+        "sph-table-gpu",
+        "The talk's table, on one to eight OpenCL devices that share one GPU",
+        SphExperiment(),
+        [{"n": [2**power for power in range(17, 21)], "block": 64, **_TALK}],
+        settings=Settings(repeats=2),
+        device="opencl",
+    ),
+    Recording(
+        "sph-table-cpu",
+        "The talk's table, with CPU cores for devices",
+        SphExperiment(),
+        [{"n": [2**power for power in range(12, 16)], "block": 1, **_TALK}],
+        settings=Settings(repeats=3),
+        device="cpu",
+    ),
+)
