@@ -84,7 +84,7 @@ def command(
         if relax:
             watch = runs.progress_line(None, lambda now: f"relaxing, {runs.shared_steps(now)}")
             run.relax(relax, watch if world().rank == 0 else None)
-        report = _evolve(run, stops, is_file=name not in _PROBLEMS)
+        report = _evolve(run, stops, is_foreign=start.settings.get("method") != "sph")
         if world().rank == 0:
             _tell(report, json)
 
@@ -105,10 +105,10 @@ def _start(
     return read_particles(file)
 
 
-def _evolve(run: Sph, stops: runs.Stops, is_file: bool) -> dict[str, Any]:
+def _evolve(run: Sph, stops: runs.Stops, is_foreign: bool) -> dict[str, Any]:
     before, phases, heat = run.energy(), run.phase_ms, run.particles.internal_energy
     notes = []
-    if is_file and heat is not None and heat.any() and (cold := np.count_nonzero(heat == 0)):
+    if is_foreign and heat is not None and heat.any() and (cold := np.count_nonzero(heat == 0)):
         notes.append(f"{cold:,} particles had no internal energy, and were taken as cold gas.")
     split = runs.advance_through(run, stops, runs.shared_steps)
     phases = {phase: total - phases[phase] for phase, total in run.phase_ms.items()}

@@ -75,8 +75,8 @@ class Fluid:
 
     def drift(self, dt: float) -> None:
         tree = self.tree
-        arguments = tree.position, np.int32(tree.count), np.float64(dt), *self.physics.periods
-        over(self._program["kick_and_drift"], tree.count, self.parcels, *arguments)()
+        state = self.parcels, tree.position, np.int32(tree.count), np.float64(dt)
+        over(self._program["kick_and_drift"], tree.count, *state, *self.physics.periods)()
 
     def find_densities(self, share: range) -> Stages:
         """For a share of the groups."""

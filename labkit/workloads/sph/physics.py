@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from labkit.errors import LabError, unknown
 from labkit.workloads.particles.state import Particles
@@ -99,7 +100,10 @@ class Physics:
 
 
 def _usual_softening(position: np.ndarray) -> float:
-    """A tenth of the spacing among the inner half of the particles."""
-    sample = position[:: max(len(position) // 4096, 1)]
-    radius = np.median(np.linalg.norm(sample - np.median(sample, axis=0), axis=1))
-    return float(0.1 * radius * math.cbrt(8 * math.pi / 3 / len(position)))
+    """A tenth of the median spacing between particles, judged from a sample of them."""
+    size = min(len(position), 4096)
+    sample = np.random.default_rng(0).choice(position, size, replace=False)
+    if (near := min(8, size - 1)) == 0:
+        return 0.0
+    radius = np.median(KDTree(sample).query(sample, [near + 1])[0])
+    return float(0.1 * radius * math.cbrt(4 * math.pi / 3 / near * size / len(position)))

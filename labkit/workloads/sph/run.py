@@ -72,6 +72,7 @@ class Sph:
         self.particles, self.progress = particles, Progress(particles.time, 0, math.nan)
         self.bisected = self.unsolved = 0
         self._parcels = parcels_of(particles)
+        self._loaded = False  # whether the devices hold `particles`, rather than a later state
         self._load()
         self._store(particles.time)
         if particles.internal_energy is None:

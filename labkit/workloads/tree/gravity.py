@@ -157,7 +157,7 @@ class Gravity:
         for member, share in enumerate(team.shares(self.groups[0].count)):
             own = slice(share.start, share.stop)
             totals += sizes[own] @ team.devices[member].download(self._tallies[member])[own]
-        return Interactions(*map(int, sum(team.ranks.allgather(totals))))
+        return Interactions(*np.sum(team.ranks.allgather(totals), axis=0).tolist())
 
     def _launch(self, member: int, share: range, potential: bool) -> None:
         tree, groups, block = self.trees[member], self.groups[member].array, self.tuning.block

@@ -66,7 +66,8 @@ class Leapfrog:
         )
         self._arrays = [
             _Arrays(
-                *(each.empty(particles.position.shape, np.float64) for _ in range(2)),
+                each.empty(particles.position.shape, np.float64),
+                each.empty(particles.position.shape, np.float64),
                 each.empty(1, np.float64),
             )
             for each in self.team.devices

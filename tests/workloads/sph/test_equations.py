@@ -11,6 +11,7 @@ from scipy.integrate import quad
 from labkit.errors import LabError
 from labkit.workloads.particles import Particles
 from labkit.workloads.sph import Sph, degenerate, evrard
+from labkit.workloads.sph.physics import Physics
 from labkit.workloads.sph.reference import spline
 
 
@@ -141,3 +142,10 @@ def test_bad_gas_is_refused(cpu, change, physics, words):
 
 def test_the_spline_holds_a_unit_of_mass():
     assert quad(lambda r: 4 * np.pi * r**2 * spline(r, 3.0), 0, 4)[0] == pytest.approx(1)
+
+
+def test_the_usual_softening_follows_the_spacing_and_not_the_extent():
+    cube = np.random.default_rng(0).random((8000, 3))
+    position = np.concatenate([cube, cube + 1e6])
+    physics = Physics.of(Particles(np.ones(16_000), position, 0 * position), {})
+    assert physics.softening == pytest.approx(0.1 / 20, rel=0.1)
