@@ -45,6 +45,7 @@ class Results:
         self._chunks = [] if frame is None or frame.empty else [self._completed(frame)]
         self._rows: list[dict[str, Any]] = []
         self._count = 0 if frame is None else len(frame)
+        self._metrics: tuple[int, list[str]] = 0, []  # as of that many trials
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
@@ -69,7 +70,10 @@ class Results:
     def metrics(self) -> list[str]:
         """Those that some trial has."""
         frame = self.frame
-        return [name for name in self.header.metrics if name in frame and frame[name].notna().any()]
+        if self._metrics[0] != len(frame):
+            present = [n for n in self.header.metrics if n in frame and frame[n].notna().any()]
+            self._metrics = len(frame), present
+        return list(self._metrics[1])
 
     @property
     def derived(self) -> list[str]:

@@ -175,5 +175,5 @@ def distances(configurations: pd.DataFrame, config: Config) -> NDArray[np.float6
             # The root prefers one large change to many small ones, so that few sliders jump.
             distance += np.sqrt(np.nan_to_num(gap, nan=100))
         else:
-            distance += 100 * (column != value).to_numpy()
+            distance += 100 * (np.asarray(column.array) != value)
     return distance

@@ -4,6 +4,7 @@ import math
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ from labkit.ui.figure import (
     origin_of,
     text,
 )
-from labkit.ui.view import MODELLED, View, first_axes, first_metrics, having, remoteness
+from labkit.ui.view import MODELLED, View, first_axes, first_metrics, having, in_scope, remoteness
 
 _STOPS = get_colorscale(SCALE)
 _WAITING, _SPOILT = "#e4e7eb", "#fbe3d5"
@@ -50,6 +51,11 @@ class Sheet:
     trials: pd.DataFrame  # those in the picture
     possible: pd.DataFrame  # configurations in the picture that could be measured
 
+    @cached_property
+    def here(self) -> pd.DataFrame:
+        """The latest trial of the configuration that the sliders show, if there is one."""
+        return having(self.trials, self.view.config)[-1:] if self.view.config else self.trials[:0]
+
 
 def fold_results(
     results: Results,
@@ -62,12 +68,13 @@ def fold_results(
     `outline` has more configurations for the axes to take in.
     """
     header = results.header
-    scope = having(results.frame, view.scope(header))
-    trials = having(scope, view.held(header))
+    scope = in_scope(results, view)
+    trials = having(scope, dict(view.held(header).items() - view.scope(header).items()))
     possible = trials[:0] if possible is None else possible
     spanned = [scope, possible, *([] if outline is None else [outline])]
     x, y = Axis.over(view.x, spanned), Axis.over(view.y, spanned)
-    nearness = remoteness(trials, view.config, header) if view.fold == "held" else None
+    loose = {n: v for n, v in view.config.items() if n not in (view.x, view.y, *view.held(header))}
+    nearness = remoteness(trials, loose, header) if view.fold == "held" else None
     cells, ranges = [], []
     for name in view.metrics:
         objective, frame = _objective(results, name), scope
@@ -125,14 +132,14 @@ def drawing(sheet: Sheet, path: pd.DataFrame | None = None) -> dict[str, Any]:
         "annotations": [],
     }
     data: list[dict[str, Any]] = []
-    width = 1 / max(len(view.metrics), 1)
+    width, marks = 1 / max(len(view.metrics), 1), _marks(sheet, path)
     for side in range(len(view.metrics)):
         n = str(side + 1) if side else ""
         left, right = side * width + 0.05 * (side > 0), (side + 1) * width - 0.075
         layout[f"xaxis{n}"] = _ticks(sheet.x, True) | {"domain": [left, right], "anchor": f"y{n}"}
         layout[f"yaxis{n}"] = _ticks(sheet.y, False, side == 0) | {"anchor": f"x{n}"}
         layout["annotations"] += _captions(sheet, side, (left + right) / 2)
-        traces = [*_cells(sheet, side, right), *_marks(sheet, path)]
+        traces = [*_cells(sheet, side, right), *marks]
         data += [trace | {"xaxis": f"x{n}", "yaxis": f"y{n}", "meta": side} for trace in traces]
     return {"data": data, "layout": layout}
 
@@ -225,9 +232,10 @@ def _marks(sheet: Sheet, path: pd.DataFrame | None) -> list[dict[str, Any]]:
         dots = _points(*placed(path), {"color": "white", "size": 5, "line": {"width": 1}})
         marks.append(dots | {"mode": "lines+markers", "line": {"color": _CURSOR, "width": 1}})
     if config := sheet.view.config:
-        here = with_launch_sizes(pd.DataFrame([config]), list(config))
-        known = having(sheet.trials, config)
-        x, y = placed(known[-1:] if len(known) else here)
+        unmeasured = sheet.here.empty
+        x, y = placed(
+            with_launch_sizes(pd.DataFrame([config]), list(config)) if unmeasured else sheet.here
+        )
         outline = _points(
             np.add.outer(x, _SQUARE[1:]).ravel(), np.add.outer(y, _SQUARE[:-1]).ravel(), {}
         )

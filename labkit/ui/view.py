@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from labkit.experiment.space import distances
 
 MODELLED = "modelled sm_efficiency"
 _FALLBACK_METRICS = ("time", "rate", "bandwidth")
+_SCOPES: WeakKeyDictionary[Results, tuple[object, pd.DataFrame]] = WeakKeyDictionary()
 
 
 def followers(header: Header) -> list[str]:
@@ -61,21 +63,34 @@ class View:
     def folding(self, frame: pd.DataFrame, header: Header) -> str:
         """In words, for the trials in `frame`."""
         held = self.held(header)
-        rest = [n for n in varying(frame, header.parameters) if n not in (self.x, self.y, *held)]
+        rest = [n for n in header.parameters if n not in (self.x, self.y, *held)]
+        rest = varying(frame, rest)
         how = {"held": "Nearest to the sliders in", "best": "Best over", "median": "Median over"}
         parts = [f"Held: {spelled(held)}." if held else "", f"{how[self.fold]} {', '.join(rest)}."]
         return " ".join(filter(None, parts if rest else parts[:1]))
 
 
 def having(frame: pd.DataFrame, values: Config) -> pd.DataFrame:
-    keep = np.ones(len(frame), bool)
-    for name in values.keys() & set(frame.columns):
-        keep &= (frame[name] == values[name]).to_numpy()
-    return frame[keep]
+    rows = np.arange(len(frame))
+    # Words are slow to compare, so numbers narrow the rows first.
+    for name in sorted(
+        values.keys() & set(frame.columns), key=lambda n: isinstance(values[n], str)
+    ):
+        rows = rows[np.asarray(frame[name].array[rows]) == values[name]]
+    return frame if len(rows) == len(frame) else frame.take(rows)
+
+
+def in_scope(results: Results, view: View) -> pd.DataFrame:
+    """The trials within the view's scope. Most moves of a slider leave these as they were."""
+    key = len(results), view.scope(results.header)
+    if (known := _SCOPES.get(results)) is None or known[0] != key:
+        known = _SCOPES[results] = key, having(results.frame, key[1])
+    return known[1]
 
 
 def varying(frame: pd.DataFrame, names: Iterable[str]) -> list[str]:
-    return [n for n in names if n in frame and len(frame) and (frame[n] != frame[n].iat[0]).any()]
+    columns = {name: np.asarray(frame[name].array) for name in names if name in frame}
+    return [name for name, column in columns.items() if (column[1:] != column[:-1]).any()]
 
 
 def remoteness(frame: pd.DataFrame, config: Config, header: Header) -> NDArray[np.float64]:

@@ -61,7 +61,7 @@ def test_a_slider_changes_the_heatmap_a_click_opens_the_detail_and_a_reload_keep
 
 def test_a_sweep_fills_in_stop_stops_and_a_restart_leaves_no_worker(run_notebook, lab):
     page = run_notebook(LIVE, "print('free', 6 * 7)")
-    page.get_by_text("At the sliders").wait_for()
+    page.get_by_text("At the sliders:").wait_for()
     first = changed_cells(page, None)
     page.get_by_role("button", name="Sweep", exact=True).click()
     page.get_by_text(re.compile(r"Sweeping: \d+ of 3,730, .* left")).wait_for()
@@ -80,7 +80,7 @@ def test_a_sweep_fills_in_stop_stops_and_a_restart_leaves_no_worker(run_notebook
 
     handle(page, "loops").press("ArrowLeft")
     changed_cells(page, stopped)
-    page.get_by_text("At the sliders").wait_for()
+    page.get_by_text("At the sliders:").wait_for()
     assert (left := workers(lab))
     page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
     while any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in left):

@@ -11,7 +11,7 @@ import pandas as pd
 from labkit.analysis.explanation import explain_results
 from labkit.analysis.folding import FOLDS, cell_numbers
 from labkit.errors import LabError, unknown
-from labkit.experiment import Config, Results, Trial
+from labkit.experiment import Config, Results
 from labkit.experiment.results import DERIVED
 from labkit.experiment.space import config_at
 from labkit.search.objective import choose_objective
@@ -19,7 +19,7 @@ from labkit.search.run import Plan, Search
 from labkit.ui.heatmap import Sheet, fold_results
 from labkit.ui.panel.jobs import Jobs
 from labkit.ui.panel.source import Source, Steps
-from labkit.ui.view import MODELLED, View, first_metrics, having, remoteness
+from labkit.ui.view import MODELLED, View, first_metrics, in_scope, remoteness
 
 
 class Session:
@@ -154,7 +154,7 @@ class Session:
         results, view = self.source.results, self.view
 
         def explaining() -> Iterator[object]:
-            scope = Results(results.header, having(results.frame, view.scope(results.header)))
+            scope = Results(results.header, in_scope(results, view))
             names = [name for name in dict.fromkeys(view.metrics) if name in scope.metrics]
             if not names:
                 raise LabError("there is nothing to explain yet. Sweep first.")
@@ -213,9 +213,3 @@ class Session:
     def _rest(self) -> None:
         for source in self.sources:
             source.rest()
-
-
-def trial_at(sheet: Sheet) -> Trial | None:
-    """The latest trial of the configuration that the sliders show."""
-    rows = having(sheet.trials, sheet.view.config).index
-    return sheet.results.trial(rows[-1]) if len(rows) and sheet.view.config else None

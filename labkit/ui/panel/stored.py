@@ -20,6 +20,7 @@ from labkit.ui.view import (
     first_axes,
     first_metrics,
     having,
+    in_scope,
     problem_parameters,
     remoteness,
     varying,
@@ -43,6 +44,7 @@ class Stored(Source):
         self._current, self._usual = experiment, usual or {}
         self._origin: Results | Reader | None = None
         self._hidden = pd.Index([], int)
+        self._stops: tuple[object, Mapping[str, list[Value]]] = None, {}  # and their scope
 
     def _everything(self) -> Results:
         if self._origin is None:
@@ -96,27 +98,28 @@ class Stored(Source):
         return View(config, x, y, first_metrics(self._whole), fold, tuple(pinned))
 
     def stops(self, view: View) -> Mapping[str, list[Value]]:
-        frame, header = self._whole.frame, self._whole.header
-        scope, broad = (
-            having(frame, view.scope(header)),
-            [*problem_parameters(header), *view.pinned],
-        )
-        return {
-            name: sorted((frame if name in broad else scope)[name].unique().tolist(), key=sort_key)
-            for name in header.parameters
-        }
+        scope, header = in_scope(self._whole, view), self._whole.header
+        if self._stops[0] is not scope:
+            broad = [*problem_parameters(header), *view.pinned]
+            columns = {
+                n: (self._whole.frame if n in broad else scope)[n] for n in header.parameters
+            }
+            stops = {n: sorted(c.unique().tolist(), key=sort_key) for n, c in columns.items()}
+            self._stops = scope, stops
+        return self._stops[1]
 
     def moved(self, config: Config, changes: Config, follow: bool) -> dict[str, Any]:
         header = self._whole.header
-        options = having(self._whole.frame, changes)[list(header.parameters)]
+        options = having(self._whole.frame[list(header.parameters)], changes)
         if options.empty:
             return dict(config)
         return config_at(options, int(remoteness(options, config, header).argmin()))
 
     def outline(self, view: View) -> tuple[pd.DataFrame, pd.DataFrame]:
-        header = self._whole.header
-        hidden = having(self._whole.frame.loc[self._hidden], view.scope(header))
-        return hidden, having(hidden, view.held(header))
+        if self._hidden.empty:
+            return pd.DataFrame(), pd.DataFrame()
+        hidden = having(self._whole.frame.loc[self._hidden], view.scope(self._whole.header))
+        return hidden, having(hidden, view.held(self._whole.header))
 
     def sweep(self, view: View) -> Steps:
         rows = having(self._whole.frame, view.held(self._whole.header)).index
@@ -135,7 +138,7 @@ class Stored(Source):
 
     def tunable(self, view: View) -> tuple[Logbook, pd.DataFrame]:
         header = self._whole.header
-        replay = Replay(Results(header, having(self._whole.frame, view.scope(header))))
+        replay = Replay(Results(header, in_scope(self._whole, view)))
         return Logbook(replay), replay.configurations()
 
     def visit(self, config: Config) -> None:

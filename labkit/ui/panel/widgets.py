@@ -17,8 +17,8 @@ from labkit.ui.panel.controls import Controls
 from labkit.ui.panel.detail import Detail
 from labkit.ui.panel.markup import STYLE, paragraph
 from labkit.ui.panel.plot import Plot
-from labkit.ui.panel.session import Session, trial_at
-from labkit.ui.view import having
+from labkit.ui.panel.session import Session
+from labkit.ui.view import in_scope
 
 _FRAME_S, _POLL_S = 0.2, 1
 _SETTLE_S = 0.15  # of stillness, before the slower parts are drawn
@@ -40,6 +40,7 @@ class Panel:
         self._box = ipywidgets.VBox([style, *parts, self._progress, self._notes, self._detail])
         self._box.add_class("labkit-panel").add_class("mathjax_ignore")
         self._warning = ""
+        self._judged: object = None  # the trials that the warning is about
         self._output: Any = None
         self._painting = threading.RLock()
         self._paint()
@@ -116,7 +117,7 @@ class Panel:
             session = self._session
             self._sheet = sheet = session.sheet()
             self._plot.show(drawing(sheet, session.path))
-            self._trial = trial_at(sheet)
+            self._trial = sheet.results.trial(sheet.here.index[0]) if len(sheet.here) else None
             self._point.value = self._about_point(sheet, self._trial)
             self._controls.mirror(sheet.view)
             self._paint_progress()
@@ -130,9 +131,10 @@ class Panel:
             trial = self._trial if session.detailed else None
             self._detail.show(trial, sheet.results, session.source.experiment)
             if not session.jobs.job:
-                header = sheet.results.header
-                scope = Results(header, having(sheet.results.frame, sheet.view.scope(header)))
-                self._warning = (efficiency_warning(scope) if len(scope) else None) or ""
+                scope = in_scope(sheet.results, sheet.view)
+                if scope is not self._judged:
+                    self._judged = scope
+                    self._warning = efficiency_warning(Results(sheet.results.header, scope)) or ""
                 self._paint_notes()
 
     def _about_point(self, sheet: Sheet, trial: Trial | None) -> str:

@@ -1,0 +1,36 @@
+name: labkit
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - anywidget
+  - cloudpickle
+  - dask-core
+  - h5py
+  - ipywidgets
+  - jupyterlab
+  - matplotlib-base
+  - mpi4py
+  - mpich # Open MPI refuses to start as root
+  - nbclient
+  - netcdf4
+  - numba
+  - numpy<2.5 # so that the cuda extra can be added
+  - pandas
+  - pillow
+  - pip
+  - platformdirs
+  - plotly>=6
+  - pocl
+  - psutil
+  - pyopencl
+  - rich
+  - scikit-learn
+  - scipy
+  - threadpoolctl
+  - typer
+  - voila
+  - xarray
+  - pip:
+      - .[etopo,opentuner]
