@@ -36,7 +36,7 @@ def density_slice(star: Sph) -> Figure:
         colorscale=SCALE,
         colorbar_title_text="10⁶ g/cm³",
     )
-    figure.update_xaxes(constrain="domain")
+    figure.update_xaxes(constrain="domain", nticks=5)
     figure.update_yaxes(scaleanchor="x")
     figure.update_layout(height=500)
     return figure

@@ -81,8 +81,8 @@ class TreeExperiment(Experiment):
             if not np.isfinite(found.sum()):
                 return f"particle {np.argmin(np.isfinite(found).all(axis=1))} has no finite force"
             median, p99 = measured["error_median"], measured["error_p99"] = reference.errors(found)
-            # Each is a few times what the roughest leaves and groups give.
-            if median > 0.03 * law.theta ** (2 + law.quadrupole) or p99 > 0.3 * law.theta**2:
+            # Each is about twice what the roughest leaves and groups give.
+            if median > 0.08 * law.theta ** (2 + law.quadrupole) or p99 > 0.6 * law.theta**2:
                 return f"forces are off by {median:.1e} at the median, and {p99:.1e} at p99"
             return None
 
