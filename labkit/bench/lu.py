@@ -60,7 +60,7 @@ def _gpu(wanted: str | None) -> Outcome:
             rates.append(_gflops(n, seconds))
             pivots.append(found.get())
             row_sums.append(matrices.row_sums(lu))
-        same = np.array_equal(*pivots) and np.allclose(*row_sums, rtol=1e-7)
+        same = np.array_equal(*pivots) and np.allclose(row_sums[0], row_sums[1], rtol=1e-7)
         row = {"n": n, "ours": rates[0], "cusolver": rates[1], "share_of_dgemm": rates[0] / dgemm}
         return row, None if same else f"at n = {n:,}, the factors differ from cuSOLVER's"
 

@@ -30,7 +30,8 @@ def run_on_streams(graph: Graph, queue: Callable[[str, np.ndarray], object]) -> 
     cuda = require("cupy", "cuda").cuda
     streams = _streams(cuda.runtime.getDevice())
     lanes = np.where(graph.priority > 0, URGENT, BULK)
-    starts, ends = [], []
+    starts: list[Any] = []
+    ends: list[Any] = []
     cuda.runtime.deviceSynchronize()
     began, origin = time.perf_counter(), streams[URGENT].record()
     streams[BULK].wait_event(origin)

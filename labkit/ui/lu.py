@@ -1,6 +1,7 @@
 """Figures of task graphs, their traces, and LU's experiments."""
 
 from collections.abc import Mapping
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from labkit.workloads.lu.program import PANEL_KINDS
 from labkit.workloads.lu.scaling import project
 
 _MOST_DRAWN = 300
-_MOST_INTERVALS = 3000
+_SLICES, _RUN_HEIGHT = 40, 0.65
 _DASHES = ("dot", "solid", "dash", "dashdot")
 # LU's kinds of task, by the part that they play. Any other kind stands for itself.
 _ROLES = dict.fromkeys((*PANEL_KINDS, "panel_swap", "pack"), "panel") | {"swap_left": "swap"}
@@ -65,39 +66,45 @@ def task_graph(graph: Graph, subtitle: str = "") -> Figure:
             name=text(f"{graph.kinds[kind]} ({own.sum()})"),
             hovertext=[str(call[1:].tolist()) for call in graph.calls[graph.first_call[:-1][own]]],
         )
-    return figure.update_yaxes(visible=False).update_xaxes(showgrid=False)
+    return figure.update_yaxes(visible=False).update_xaxes(
+        showgrid=False, tickvals=np.unique(depth)
+    )
 
 
 def timelines(traces: Mapping[str, Trace], subtitle: str) -> Figure:
-    """Runs side by side, on one scale of time."""
-    titles = [f"{label}: {trace.busy_share:.0%} busy" for label, trace in traces.items()]
-    title = "What each worker ran; white is idle"
-    figure = new_figure(title, subtitle, x="time (ms)", y="worker", columns=titles)
-    roles, listed = list(_FIRST_ROLES), set()
-    lanes = max(trace.workers for trace in traces.values())
-    for column, trace in enumerate(traces.values(), 1):
-        shown = trace.intervals(_MOST_INTERVALS)
-        for role, own in shown.groupby([_ROLES.get(kind, kind) for kind in shown["kind"]]):
-            roles += [role] * (role not in roles)
+    """Runs above one another on one scale of time, with a lane for each worker."""
+    figure = new_figure("What each worker ran; white is idle", subtitle, x="time (ms)")
+    longest, top, pieces = max(trace.seconds for trace in traces.values()), 0.0, []
+    for label, trace in traces.items():
+        # Any finer, and busy and idle would blur into one pale shade.
+        most = int(2 * trace.workers * _SLICES * trace.seconds / longest)
+        shown = trace.intervals(most if len(trace.graph) > _MOST_DRAWN else _MOST_DRAWN)
+        lane = _RUN_HEIGHT / trace.workers
+        pieces.append(shown.assign(high=top - shown["worker"] * lane, thickness=0.85 * lane))
+        words = f"{label}: {len(trace.graph):,} tasks in {trace.seconds * 1e3:,.0f} ms, "
+        words += f"{trace.busy_share:.0%} busy"
+        figure.add_annotation(
+            x=0, y=top, text=text(words), showarrow=False, xanchor="left", yanchor="bottom"
+        )
+        top -= 1
+    shown = pd.concat(pieces)
+    roles = np.array([_ROLES.get(kind, kind) for kind in shown["kind"]])
+    for role, colour in zip(dict.fromkeys([*_FIRST_ROLES, *roles]), cycle(COLOURS)):
+        if not (own := shown[roles == role]).empty:
             # Filled outlines keep their true length, where thick lines would grow at the ends.
             start, end, gap = own["start_s"] * 1e3, own["end_s"] * 1e3, np.full(len(own), np.nan)
-            low, high = own["worker"] - 0.4, own["worker"] + 0.4
+            high, low = own["high"], own["high"] - own["thickness"]
             figure.add_scatter(
                 x=np.c_[start, end, end, start, start, gap].ravel(),
                 y=np.c_[low, low, high, high, low, gap].ravel(),
                 mode="none",
                 fill="toself",
-                fillcolor=COLOURS[roles.index(role) % len(COLOURS)],
+                fillcolor=colour,
                 name=text(role),
-                legendgroup=role,
-                showlegend=role not in listed,
-                row=1,
-                col=column,
             )
-            listed.add(role)
-    figure.update_xaxes(range=[0, max(t.seconds for t in traces.values()) * 1e3], showgrid=False)
-    figure.update_yaxes(range=[-0.5, lanes - 0.5], showgrid=False, tickvals=list(range(lanes)))
-    return figure.update_layout(height=min(260 + 20 * lanes, 520))
+    figure.update_xaxes(range=[0, longest * 1e3], showgrid=False)
+    figure.update_yaxes(range=[top + 0.2, 0.3], visible=False)
+    return figure.update_layout(height=190 + 80 * len(traces), showlegend=True)
 
 
 def task_sizes(traces: Mapping[str, Trace], subtitle: str) -> Figure:

@@ -51,6 +51,7 @@ def test_growth_without_pivoting_fails_the_check(cli, tmp_path):
     [
         MARKET,
         "\ufeff" + MARKET.replace("\n", "\r\n"),
+        MARKET.replace("\n", "\r").replace(" ", "\xa0"),
         MARKET.upper().replace(" ", "\t"),
         "A title\n" + MARKET.replace("\n", "\n\n"),
         MARKET.replace("-2e1", "-0.2D+02").replace("1.5", "+1.5"),

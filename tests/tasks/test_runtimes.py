@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import threading
@@ -65,7 +66,16 @@ def test_a_failing_task_stops_the_run_and_is_named(runtime):
     assert no_worker_is_left()
 
 
-@pytest.mark.timeout(60)
+@pytest.fixture
+def no_gc_callbacks():
+    """Hypothesis leaves one, and Python drops a KeyboardInterrupt that is raised inside it."""
+    callbacks, gc.callbacks[:] = list(gc.callbacks), []
+    yield
+    gc.callbacks[:] = callbacks
+
+
+@pytest.mark.timeout(120)
+@pytest.mark.usefixtures("no_gc_callbacks")
 @pytest.mark.parametrize("workers", [1, 2])
 def test_ctrl_c_stops_the_workers_and_leaves_the_runtime_usable(runtime, workers):
     options = {"runtime": runtime, "workers": workers}

@@ -36,16 +36,17 @@ def factor_on_cpu(lu: np.ndarray, settings: Settings) -> Factors:
 
 def factor_panel(panel: np.ndarray, settings: Settings) -> np.ndarray:
     """Factor one column of tiles in place, with pivoting. Returns its pivots."""
-    pivots = _run(panel, settings, lambda: panel_program(*panel.shape, settings)).pivots
-    return pivots[: panel.shape[1]]
+    height, width = panel.shape
+    return _run(panel, settings, lambda: panel_program(height, width, settings)).pivots[:width]
 
 
 def _run(lu: np.ndarray, settings: Settings, write: Callable[[], tasks.Program]) -> Factors:
     workspace = Workspace(lu, settings.tile, settings.inner)
     began = time.perf_counter()
     program = write()
-    settings = replace(settings, batch=settings.batch or _automatic(program, settings, lu.dtype))
-    graph = program.graph(dict.fromkeys(COLUMN_KINDS, settings.batch))
+    batch = settings.batch or _automatic(program, settings, lu.dtype)
+    settings = replace(settings, batch=batch)
+    graph = program.graph(dict.fromkeys(COLUMN_KINDS, batch))
     del program
     build_seconds = time.perf_counter() - began
 

@@ -213,7 +213,7 @@ class GridExperiment(_OnCpu):
     def prepare(self, workbench: Workbench, config: Config) -> Case:
         shape = squarest(config["ranks"])
         # The grid lasts as long as the worker, which is restarted for another number of ranks.
-        stack = workbench.keep("stack", shape, ExitStack)
+        stack: ExitStack = workbench.keep("stack", shape, lambda: ExitStack())
         grid: Any = workbench.keep(
             "grid",
             shape,
@@ -256,7 +256,8 @@ class OverheadExperiment(_OnCpu):
         task_us, batch, workers = config["task_us"], config["batch"], config["workers"]
         wanted = min(self._MOST_CALLS[config["runtime"]], workers * self._WORK_US / max(task_us, 1))
         calls = math.ceil(wanted / (workers * batch)) * workers * batch
-        kernel, seconds, traces = spin_kernel(), [], []
+        kernel, seconds = spin_kernel(), []
+        traces: list[tasks.Trace] = []
 
         def run() -> None:
             began = time.perf_counter()

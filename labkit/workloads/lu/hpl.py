@@ -93,24 +93,23 @@ def _cases(given: HplInput, grid: Grid | None, options: Any) -> Iterator[Solved 
                     settings = choose(n, tile=nb, inner=method[4], **options)
                 if not done:
                     warm_up(settings, grid)
-                figures = _measure(HplProblem(n, settings, grid), given.threshold)
+                code = _variant_code(given.by_rows, *method)
+                yield _measure(HplProblem(n, settings, grid), code, nb, given.threshold)
             except LaunchError as error:
                 yield Skipped(n, nb, *shape, len(methods) - done, str(error))
                 break
-            code = _variant_code(given.by_rows, *method)
-            yield Solved(code, n, nb, *shape, settings.place, *figures)
 
 
-def _measure(
-    problem: HplProblem, threshold: float
-) -> tuple[float, float, float, float | None, bool]:
+def _measure(problem: HplProblem, code: str, nb: int, threshold: float) -> Solved:
     problem.generate()
     started, began = time.time(), time.perf_counter()
     x = problem.solve()
     seconds = time.perf_counter() - began
     residual = problem.residual(x) if threshold > 0 else None
     gflops = matrices.flops(problem.n) / seconds / 1e9
-    return started, seconds, gflops, residual, residual is None or residual < threshold
+    n, (p, q) = problem.n, problem.grid.shape if problem.grid else (1, 1)
+    place, passed = problem.settings.place, residual is None or residual < threshold
+    return Solved(code, n, nb, p, q, place, started, seconds, gflops, residual, passed)
 
 
 def _variant_code(

@@ -53,7 +53,9 @@ def entries(matrix: Any, part: tuple[np.ndarray, np.ndarray] | None = None) -> n
 
 
 def _read_matrix_market(path: Path) -> Any:
-    data = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    with opener(path, "rt", encoding="utf-8", errors="replace") as file:
+        data = file.read().replace("\N{NO-BREAK SPACE}", " ").encode()
     start = data[:4096].lower().find(_BANNER.lower())
     if start < 0:
         raise LabError(
@@ -73,7 +75,7 @@ def _read_matrix_market(path: Path) -> Any:
     entry = rb"[ \t]++".join(numbers)
     # Some published pattern files list values too. The banner decides, as it does in SciPy.
     entry += rb"(?:[ \t]++%b)?" % _REAL if field == "pattern" else b""
-    lines = rb"(?i)(?:[ \t]*+(?:%b)?[ \t\r]*+\n)*+" % entry
+    lines = rb"(?i)(?:[ \t]*+(?:%b)?[ \t]*+\n)*+" % entry
     if (stop := _matched(re.compile(lines), data, body)) < len(data):
         line = data[stop : stop + 80].splitlines()[0].decode(errors="replace")
         number = skipped + data.count(b"\n", 0, stop) + 1

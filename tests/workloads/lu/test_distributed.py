@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -26,11 +27,14 @@ def test_every_grid_and_runtime_agrees_with_lapack(mpiexec):
     assert done.stdout == "5 grids agree with LAPACK\n", done.stderr
 
 
-def test_the_864_tests_of_netlibs_sample_pass_on_four_ranks(mpiexec, hpl_dat):
-    done = mpiexec(4, "-m", "labkit", "hpl", hpl_dat())
+def test_netlibs_sample_passes_on_four_ranks(mpiexec, hpl_dat):
+    """All of it in CI. Elsewhere each size and grid once, which takes a twentieth as long."""
+    once = {"PFACTs": "0", "RFACTs": "0", "NBMINs": "2"}
+    tests, methods = (864, {}) if os.environ.get("CI") else (48, once)
+    done = mpiexec(4, "-m", "labkit", "hpl", hpl_dat(**methods))
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("PASSED") == 864
-    assert "864 tests completed and passed residual checks" in done.stdout
+    assert done.stdout.count("PASSED") == tests
+    assert f" {tests} tests completed and passed residual checks" in done.stdout
 
 
 def test_the_lu_command_runs_on_a_grid_and_names_a_nan_once(mpiexec, tmp_path):
