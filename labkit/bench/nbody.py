@@ -25,7 +25,7 @@ _PRECISION = "double-single"
 _KERNEL_COUNT = {"gpu": 2**18, "cpu": 2**14}
 _RUN_COUNT = {"gpu": 2**17, "cpu": 2**12}
 _RUN_UNTIL = 0.25
-_DIRECT_COUNT = 2**20
+_DIRECT_COUNT = 2**19
 _DIRECT_TOLERANCE = 1e-3
 
 

@@ -63,7 +63,8 @@ def _watch(device: Device) -> Watch:
 
 def _watch_opencl(device: Any) -> Watch:
     outer = device.events
-    device.events = events = []
+    events: list[Any] = []
+    device.events = events
 
     def wait() -> float:
         device.synchronize()

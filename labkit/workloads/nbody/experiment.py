@@ -215,14 +215,7 @@ class RunExperiment(Experiment):
                     "the time to run to, in N-body units",
                 ),
             ],
-            [
-                Constraint(
-                    "several devices in one process need backend=opencl; or use over=ranks",
-                    lambda backend, over, devices: (
-                        (backend == "opencl") | (over == "ranks") | (devices == 1)
-                    ),
-                )
-            ],
+            [device_counts.ONE_PROCESS_NEEDS_OPENCL],
         )
 
     def ranks(self, config: Config) -> int:

@@ -23,10 +23,10 @@ def read_particles(path: str | Path) -> Particles:
             start = file.read(32)
         if h5py.is_hdf5(path):
             return read_hdf5(path)
-        if order := tipsy_byte_order(start):
-            return read_tipsy(path, order)
-        if order := gadget_byte_order(start):
-            return read_gadget(path, order)
+        if tipsy_order := tipsy_byte_order(start):
+            return read_tipsy(path, tipsy_order)
+        if gadget_order := gadget_byte_order(start):
+            return read_gadget(path, gadget_order)
         return read_text(path)
     except (LabError, csv.Error) as error:
         raise LabError(f"{path}: {error}") from error

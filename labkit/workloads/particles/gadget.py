@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal, get_args
 
 import h5py
 import numpy as np
@@ -24,13 +24,14 @@ _HEADER = np.dtype(
     }
 )
 
+ByteOrder = Literal["<", ">"]
 # One file's particles (a piece of a snapshot may have none), and how many files there are.
 Piece = tuple[list[Particles], int]
 
 
-def gadget_byte_order(start: bytes) -> str | None:
+def gadget_byte_order(start: bytes) -> ByteOrder | None:
     """NumPy's byte order mark, if a file that starts so is a binary Gadget snapshot."""
-    for order in "<>":
+    for order in get_args(ByteOrder):
         if start[:4] == _marker(_HEADER_BYTES, order):
             return order
         if start[:8] == _marker(_LABEL_BYTES, order) + b"HEAD":
@@ -38,7 +39,7 @@ def gadget_byte_order(start: bytes) -> str | None:
     return None
 
 
-def read_gadget(path: Path, order: str) -> Particles:
+def read_gadget(path: Path, order: ByteOrder) -> Particles:
     return _read_pieces(path, lambda piece: _binary_piece(piece, order))
 
 
@@ -119,7 +120,7 @@ def _block(file: BinaryIO, order: str, name: str, sizes: tuple[int, ...], count:
     return data
 
 
-def _binary_piece(path: Path, order: str) -> Piece:
+def _binary_piece(path: Path, order: ByteOrder) -> Piece:
     with path.open("rb") as file:
         is_labelled = file.peek(4)[:4] == _marker(_LABEL_BYTES, order)
 

@@ -8,6 +8,6 @@ RECORDINGS = (
         "precision-gpu",
         "Four operations in four precisions",
         PrecisionExperiment(),
-        [{"chains": [1, 4]}, {"backend": "opencl"}],
+        [{"chains": [1, 4]}, {"backend": "opencl", "operation": "add"}],
     ),
 )

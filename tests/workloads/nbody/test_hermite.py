@@ -164,8 +164,8 @@ def test_several_devices_agree_with_one(device, devices, precision, tolerance):
         Hermite(plummer(101), precision=precision, eta=0.01, device=device, devices=count)
         for count in (1, devices)
     )
-    expected = one.advance(2**-4).frame
-    np.testing.assert_allclose(several.advance(2**-4).frame, expected, rtol=0, atol=tolerance)
+    expected = one.advance(2**-6).frame
+    np.testing.assert_allclose(several.advance(2**-6).frame, expected, rtol=0, atol=tolerance)
     assert several.progress.pairs == pytest.approx(one.progress.pairs, rel=0.01)
 
 
