@@ -14,7 +14,7 @@ from labkit.analysis.quantities import Quantity
 from labkit.experiment import Header, Results
 from labkit.experiment.parameter import spelled
 from labkit.search.objective import Objective
-from labkit.search.tuned import judge
+from labkit.search.standings import Standings, leaders, standings
 
 _TERMS_TOLD = 4
 _FEW_ROWS = 30
@@ -47,7 +47,8 @@ class Explanation:
 
 
 def explain_results(results: Results, objective: Objective) -> Explanation:
-    patterns = find_patterns(results, objective)
+    table = standings(results, objective)
+    patterns = find_patterns(results, objective, table)
     interactions = [term for term in patterns.terms if len(term.parts) > 1]
     # One that shows only once others are allowed for explains little alone, but it is a factor.
     named = {term.name for term in patterns.alone}
@@ -58,7 +59,7 @@ def explain_results(results: Results, objective: Objective) -> Explanation:
     explained = min(sum(term.gain for term in patterns.terms), 1)
     sentences = [
         *(_found(patterns, objective, explained) if factors else [_nothing(patterns, objective)]),
-        *_winner(results, objective),
+        *_winner(results.header, objective, table),
         *filter(None, [efficiency_warning(results)]),
         *_caveats(results, patterns),
     ]
@@ -104,8 +105,10 @@ def _found(patterns: Patterns, objective: Objective, explained: float) -> Iterat
         yield f"{_subject(term)} explains {amount}. {_extremes(term, patterns, objective)}"
     used = {part.name for term in patterns.terms for part in term.parts}
     twins = [name for name, first in patterns.same.items() if first in used and name in alone]
-    for name in twins:
-        yield f"Here {name} moves in step with {patterns.same[name]}, so it explains the same."
+    for first in dict.fromkeys(patterns.same[name] for name in twins):
+        names = [name for name in twins if patterns.same[name] == first]
+        verb = "move" if names[1:] else "moves"
+        yield f"Here {_listed(names)} {verb} in step with {first}, and so cannot be told from it."
     sides = {quantity.name: quantity.sources for quantity in patterns.quantities}
     for size, share in patterns.shapes.items():
         shape = _SIZE_WORDS.get(size, "the shape")
@@ -122,7 +125,7 @@ def _found(patterns: Patterns, objective: Objective, explained: float) -> Iterat
 
 
 def _listed(names: tuple[str, ...] | list[str]) -> str:
-    return f"{', '.join(names[:-1])} and {names[-1]}"
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def _subject(term: Term) -> str:
@@ -156,24 +159,18 @@ def _span(quantity: Quantity, rows: Any) -> str:
     return "…".join(f"{end:.10g}" if isinstance(end, float) else str(end) for end in ends)
 
 
-def _winner(results: Results, objective: Objective) -> Iterator[str]:
-    header, frame = results.header, results.frame
-    varied = [name for name in header.parameters if frame[name].nunique() > 1]
+def _winner(header: Header, objective: Objective, table: Standings) -> Iterator[str]:
+    firsts, scores = table
+    varied = [name for name in header.parameters if firsts[name].nunique() > 1]
     if not (objective.direction and varied) or set(map(str.lower, varied)) & set(SIZES):
         return
-    found = judge(results, objective)
-    if found.best is None or found.value is None:
-        return
-    config = {name: found.best[name] for name in varied}
-    trial = results.trial(
-        int(frame[varied].eq(pd.Series(config, dtype=object)).all(axis=1).argmax())
-    )
-    level = f", level with {len(found.ties):,} more within noise" * bool(found.ties)
-    limit = limit_of(trial, header)
-    yield (
-        f"The best is {spelled(config)}, at {objective.stated(found.value)}{level}."
-        + (f" {limit.sentence}" if limit else "")
-    )
+    if rows := leaders(scores, objective):
+        trial = Results(header, firsts.iloc[rows[:1]]).trial(0)
+        config, value = {name: trial.config[name] for name in varied}, scores["value"][rows[0]]
+        level = f", level with {len(rows) - 1:,} more within noise" * (len(rows) > 1)
+        limit = limit_of(trial, header)
+        best = f"The best is {spelled(config)}, at {objective.stated(value)}{level}."
+        yield f"{best} {limit.sentence}" if limit else best
 
 
 def _caveats(results: Results, patterns: Patterns) -> Iterator[str]:

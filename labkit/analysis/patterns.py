@@ -12,7 +12,7 @@ from labkit.analysis.variance import Fit, Floats, Target, held_out_share, residu
 from labkit.experiment import Results
 from labkit.search.grid import Axis
 from labkit.search.objective import Objective
-from labkit.search.standings import standings
+from labkit.search.standings import Standings
 
 MOST_ROWS = 100_000  # a random sample of this many fixes every share to a few tenths of a point
 LEAST_SHARE = 0.01
@@ -51,8 +51,8 @@ class Patterns:
     axes: tuple[str, str] | None = None
 
 
-def find_patterns(results: Results, objective: Objective) -> Patterns:
-    frame, values = _rows(results, objective)
+def find_patterns(results: Results, objective: Objective, table: Standings) -> Patterns:
+    frame, values = _rows(results, objective, table)
     if len(values) < 4 or not np.ptp(values):
         return Patterns(values)
     logarithmic = _swamped(values)
@@ -84,9 +84,9 @@ def find_patterns(results: Results, objective: Objective) -> Patterns:
     )
 
 
-def _rows(results: Results, objective: Objective) -> tuple[pd.DataFrame, Floats]:
+def _rows(results: Results, objective: Objective, table: Standings) -> tuple[pd.DataFrame, Floats]:
     """The rows to explain. A configuration's repeats are pooled, or each would predict its twin."""
-    frame, scores = standings(results, objective)
+    frame, scores = table
     values = scores["value"].to_numpy()
     parameters = list(results.header.parameters)
     if (
@@ -232,4 +232,7 @@ def _axes(target: Target, terms: list[Term], columns: list[Quantity]) -> tuple[s
     leading = first.sources[0] if first.kind == "trait" else first.name
     x = next((quantity for quantity in columns if quantity.name == leading), columns[0])
     others = [quantity for quantity in columns[:_MOST_IN_PAIRS] if quantity is not x]
-    return x.name, max(others, key=lambda y: target.fit([x.axis, y.axis]).share).name
+    shares = {y.name: target.fit([x.axis, y.axis]).share for y in others}
+    # Where none adds anything, a side of the size shows that its shape does not matter.
+    ordered = [name for name in (*x.sources, *shares) if name in shares]
+    return x.name, next(name for name in ordered if shares[name] >= max(shares.values()) - _NEAR)

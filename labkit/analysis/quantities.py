@@ -30,6 +30,8 @@ def quantities(frame: pd.DataFrame, header: Header) -> list[Quantity]:
     axes = {name: Axis.of(name, frame[name]) for name in header.parameters}
     found = [Quantity(axis, "parameter") for axis in axes.values()]
     found += _sizes(frame, axes)
+    # A grid follows from its block, so where the two move in step, the block is the cause.
+    found.sort(key=lambda quantity: quantity.name in ("gx", "gy", "gz"))
     found += _on_device(frame, header)
     found += [trait for quantity in found for trait in _traits(quantity)]
     distinct = {quantity.name: quantity for quantity in reversed(found)}
@@ -70,5 +72,6 @@ def _traits(quantity: Quantity) -> list[Quantity]:
         )
         for words, holds in tests.items()
         # True of one value alone, or false of one alone, it is no trait but that value.
-        if 1 < holds.sum() < len(holds) - 1
+        # Nor is it one where it only parts the small values from the large.
+        if 1 < holds.sum() < len(holds) - 1 and np.count_nonzero(np.diff(holds)) > 1
     ]

@@ -47,6 +47,7 @@ class Target:
         # Chance is judged on ranks, which a few wild values cannot sway.
         ranks = pd.Series(values).rank().to_numpy()
         self._ranks = ranks - ranks.mean()
+        self._total, self._rank_total = np.square(self._values).sum(), np.square(self._ranks).sum()
 
     def fit(self, axes: Sequence[Axis]) -> Fit:
         options = groupings(axes)
@@ -60,12 +61,11 @@ class Target:
         others = np.bincount(groups)[groups] - 1
         # A row that is alone in its group is predicted by the overall mean.
         missed = values - (np.bincount(groups, values)[groups] - values) / np.maximum(others, 1)
-        total = values @ values
-        return float(1 - missed @ missed / total) if total else 0.0
+        return float(1 - np.square(missed).sum() / self._total) if self._total else 0.0
 
     def _chance(self, groups: Groups) -> float:
         """The F test on ranks, which is Kruskal and Wallis's test."""
-        counts, total = np.bincount(groups), self._ranks @ self._ranks
+        counts, total = np.bincount(groups), self._rank_total
         used, rows = np.count_nonzero(counts), len(groups)
         if not (total and 1 < used < rows):
             return 1

@@ -3,7 +3,8 @@
 GPU landscapes are smooth plateaus with narrow peaks, where a compiler or a cache happens to do
 well. Always taking the model's favourite polishes the plateau and misses the peaks. So a scouting
 step takes, of the configurations that the model rates highly, the one least like any tried; and a
-climbing step takes the most promising neighbour of the best.
+climbing step takes the most promising neighbour of the best. It climbs while that pays, and
+otherwise mostly scouts.
 
 Each choice depends only on the history and the seed, so a resumed run goes on as if never stopped.
 """
@@ -14,17 +15,24 @@ from numpy.typing import NDArray
 from scipy import special
 from threadpoolctl import ThreadpoolController
 
-from labkit.search.grid import Rows
+from labkit.search.grid import Axis, Rows
 from labkit.search.history import History, Proposals
 from labkit.search.surrogate import Floats, Surrogate, alignment
 
+_POOL = 800  # configurations drawn for one choice
 _OPENING = 8  # trials spread over the space before there is anything to model
-_POOL = 1_000  # configurations drawn for one choice
+_OPENED = 0.25  # the share of the pool, the most aligned, that they come from
 _SCOUTED = 0.05  # the best share of the pool, by the model
-_ALIGNED_BONUS = 0.2  # standard deviations, for each size that is a power of two
+_ALIGNED_BONUS = 0.75  # standard deviations expected of each aligned size, until trials say more
+_WARP = 32
+_FEW_VALUES = 4  # a parameter with no more tends to pick the code, and others the launch
+_SETTLED = 20  # trials; before this a new best says little
+_PROGRESS, _PATIENCE = 0.02, 5  # a gain of this share earns this many climbing steps
+_CLIMB_EVERY = 4  # trials, where there is no progress
 _LEADERS = 4
 _LEARN_EVERY = 4  # trials
 _MOST_MODELLED = 128  # trials, which bounds the time of a choice
+_MOST_REMEMBERED = 2_000
 
 
 def guided(history: History, seed: int) -> Proposals:
@@ -44,26 +52,45 @@ class _Chooser:
         self._neighbours: dict[int, Rows] = {}
         self._bonus = np.zeros(self._grid.size, np.float32)
         for axis in self._grid.axes:
-            if (powers := alignment(axis)) is not None:
-                self._bonus += _ALIGNED_BONUS * powers[axis.codes]
+            if (aligned := _aligned(axis)) is not None:
+                self._bonus += _ALIGNED_BONUS * aligned[axis.codes]
 
     def choose(self, random: np.random.Generator) -> int:
         history, pool = self._history, self._pool(random)
         if len(history) < _OPENING or not np.isfinite(history.costs).any():
             return self._opening(pool)
         if self._learnt_from != (count := len(history) - len(history) % _LEARN_EVERY):
-            self._model.learn(*self._evidence(count))
+            rows, scores = self._evidence(count)
+            self._model.learn(rows, scores - self._expected(rows, rows))
             self._learnt_from = count
         rows, scores = self._evidence(len(history))
-        near = self._near(rows[:_LEADERS]) if len(history) % 2 else pool[:0]
+        near = self._near(rows[:_LEADERS]) if self._climbing() else pool[:0]
+        wanted = random.permutation(near)[:_POOL] if len(near) else pool
+        mean, deviation = self._model.predict(rows, scores - self._expected(rows, rows), wanted)
+        mean = mean + self._expected(wanted, rows)
         if len(near):
-            near = near if len(near) <= _POOL else random.choice(near, _POOL, replace=False)
-            mean, deviation = self._model.predict(rows, scores, near)
-            return int(near[_expected_improvement(mean - scores[0], deviation).argmax()])
-        mean = self._model.predict(rows, scores, pool)[0] + self._bonus[pool]
-        promising = pool[np.argsort(-mean, kind="stable")[: max(3, int(_SCOUTED * len(pool)))]]
-        crowding = np.exp(-self._grid.differences(promising, np.array(history.rows))).sum(axis=1)
-        return int(promising[crowding.argmin()])
+            return int(wanted[_expected_improvement(mean - scores[0], deviation).argmax()])
+        promising = _top(pool, mean, _SCOUTED)
+        return int(promising[self._crowding(promising).argmin()])
+
+    def _expected(self, rows: Rows, tried: Rows) -> Floats:
+        """The score that alignment alone would give, on a scale where those tried average zero."""
+        return self._bonus[rows] - self._bonus[tried].mean()
+
+    def _climbing(self) -> bool:
+        best = np.fmin.accumulate(self._history.costs)
+        stalled = np.count_nonzero(best - best[-1] <= _PROGRESS * abs(best[-1])) - 1
+        return (stalled < _PATIENCE and len(best) >= _SETTLED) or len(best) % _CLIMB_EVERY == 0
+
+    def _crowding(self, rows: Rows) -> Floats:
+        """How like those tried each is. Other code may hide a peak; another launch seldom does."""
+        tried = np.array(self._history.rows[-_MOST_REMEMBERED:])
+        distance = np.zeros((len(rows), len(tried)), np.float32)
+        for axis in self._grid.axes:
+            weight = 2 if len(axis.values) <= _FEW_VALUES else 0.3
+            distance += np.float32(weight) * (axis.codes[rows, None] != axis.codes[tried])
+        crowding: Floats = np.exp(-distance).sum(axis=1)
+        return crowding
 
     def _pool(self, random: np.random.Generator) -> Rows:
         tried = self._history.tried
@@ -75,8 +102,10 @@ class _Chooser:
     def _opening(self, pool: Rows) -> int:
         """One that shares the fewest values with those tried, so that every value gets a turn."""
         history = self._history
-        if history.hints is not None and len(history) < _OPENING:
-            pool = pool[np.argsort(-history.hints[pool])[: max(3, int(_SCOUTED * len(pool)))]]
+        if len(history) < _OPENING and history.hints is not None:
+            pool = _top(pool, history.hints[pool], _SCOUTED)
+        elif len(history) < _OPENING:
+            pool = _top(pool, self._bonus[pool], _OPENED)
         recent = np.array(history.rows[-_MOST_MODELLED:], np.intp)
         return int(pool[self._grid.differences(pool[:200], recent).sum(axis=1).argmax()])
 
@@ -101,6 +130,18 @@ class _Chooser:
             if len(untried := near[~self._history.tried[near]]):
                 return untried
         return leaders[:0]
+
+
+def _aligned(axis: Axis) -> NDArray[np.bool_] | None:
+    """Which values are powers of two, and of a size that spans warps, whole warps too."""
+    powers = alignment(axis)
+    if powers is not None and (whole := powers & (axis.values >= _WARP)).sum() > 1:
+        return whole
+    return powers
+
+
+def _top(rows: Rows, merit: Floats, share: float) -> Rows:
+    return rows[np.argsort(-merit, kind="stable")[: max(3, int(share * len(rows)))]]
 
 
 def _scores(costs: NDArray[np.float64]) -> Floats:

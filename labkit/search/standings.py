@@ -11,10 +11,13 @@ from labkit.search.objective import Objective
 FINALIST = "finalist"  # the strategy of a trial that measures a leader again
 _IQR_PER_SIGMA = 1.349
 _CONFIDENCE = 0.975
+_MOST_BORROWED = 10  # degrees of freedom
 _FROM_TIME = {"time", "gflops", "bandwidth", "rate"}
 
+Standings = tuple[pd.DataFrame, pd.DataFrame]
 
-def standings(results: Results, objective: Objective) -> tuple[pd.DataFrame, pd.DataFrame]:
+
+def standings(results: Results, objective: Objective) -> Standings:
     """Two tables with a row for each configuration: its first trial, and its score.
 
     The score has `value`, the median over its trials, which is NaN if any of them failed; `noise`,
@@ -36,7 +39,7 @@ def standings(results: Results, objective: Objective) -> tuple[pd.DataFrame, pd.
     trials.loc[superseded, "value"] = np.nan
     grouped = trials.groupby(group)
     value, count = grouped["value"].median().mask(grouped["failed"].any()), grouped["value"].count()
-    noise = grouped["value"].sem() * special.stdtrit(np.maximum(count - 1, 1), _CONFIDENCE)
+    noise = _noise(value, grouped["value"].std(), count)
     if squeezed(objective.name) in _FROM_TIME:
         # Repeats within a trial share its conditions, so their number does not narrow the noise.
         sigma = value.abs() * grouped["spread"].median() / 100 / _IQR_PER_SIGMA
@@ -46,6 +49,19 @@ def standings(results: Results, objective: Objective) -> tuple[pd.DataFrame, pd.
     passed_over = ~grouped["final"].any() & (firsts.index < last_final)
     scores = pd.DataFrame({"value": value, "noise": noise, "passed_over": passed_over})
     return firsts.reset_index(drop=True), scores.reset_index(drop=True)
+
+
+def _noise(value: pd.Series, deviation: pd.Series, count: pd.Series) -> pd.Series:
+    """Two or three repeats say little about noise, so each borrows from the others' repeats."""
+    own = (count - 1).where(count > 1)
+    relative = (deviation / value) ** 2
+    # The median of sample variances is below the true one by Wilson and Hilferty's factor.
+    usual = (relative / (1 - 2 / (9 * own)) ** 3)[np.isfinite(relative)].median()
+    borrowed = np.minimum(own.sum() - own, _MOST_BORROWED) * np.isfinite(usual)
+    variance = (own * deviation**2 + borrowed * np.nan_to_num(usual) * value**2) / (own + borrowed)
+    repeated = own.notna()
+    spread = special.stdtrit((own + borrowed)[repeated], _CONFIDENCE)
+    return np.sqrt(variance / count) * spread.reindex(value.index)
 
 
 def leaders(scores: pd.DataFrame, objective: Objective) -> list[int]:

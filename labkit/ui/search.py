@@ -69,7 +69,9 @@ def best_so_far(runs: Iterable[Tuned], optimum: float | None = None) -> Figure:
 def quartiles(runs: list[Tuned]) -> pd.DataFrame:
     """By evaluation. A run that has ended keeps its best, and one with no success yet is last."""
     sign = runs[0].objective.sign
-    costs = pd.DataFrame([sign * run.path["best_so_far"].to_numpy() for run in runs]).T
+    costs = pd.concat(
+        [sign * run.path["best_so_far"].reset_index(drop=True) for run in runs], axis=1
+    )
     ranked = costs.ffill().fillna(np.inf).to_numpy()
     found = sign * np.quantile(ranked, [0.25, 0.5, 0.75], axis=1, method="nearest").T
     return pd.DataFrame(

@@ -23,9 +23,10 @@ _RESERVED = ("status", "message")
 def figure_of(value: Any) -> float | None:
     """None for anything but a usable number, which may be in quotes."""
     try:
-        return float(value) if abs(float(value)) < FAILED_FROM and type(value) is not bool else None
+        figure = float(value)
     except (TypeError, ValueError, OverflowError):
         return None
+    return figure if abs(figure) < FAILED_FROM and type(value) is not bool else None
 
 
 def check_size(trials: int) -> None:
@@ -63,7 +64,7 @@ class Records:
     """Trials, packed into tables as they come so that a million fit in memory."""
 
     def __init__(self) -> None:
-        self.parameters: list[str] = []
+        self.parameters: dict[str, None] = {}  # in order, and quick to look a name up in
         self.metrics: dict[str, Metric] = {}
         self._names: dict[str, str] = {}
         self._rows: list[dict[str, Any]] = []
@@ -90,12 +91,12 @@ class Records:
     def start(self, parameters: Sequence[str]) -> None:
         if taken := [name for name in parameters if name in _RESERVED]:
             raise LabError(f"a parameter cannot be called {taken[0]}, a column of every result")
-        self.parameters = [str(name) for name in parameters]
+        self.parameters = dict.fromkeys(map(str, parameters))
 
     def add(
         self, config: Mapping[str, Any], figures: Mapping[str, float], status: str, message: str
     ) -> None:
-        row = {name: _value(config[name]) for name in self.parameters}
+        row = {n: v if type(v := config[n]) is int else _value(v) for n in self.parameters}
         if status == "ok" and not (figures and figures.get("time", 1) > 0):
             status, message = "crashed", "the file gives no figure for it"
         self._rows.append(
@@ -116,7 +117,7 @@ class Records:
         self._chunks = []
         metrics = {name: metric for name, metric in self.metrics.items() if name in frame}
         frame = frame.astype(dict.fromkeys(metrics, float))
-        return published(name, device, frame, self.parameters, metrics)
+        return published(name, device, frame, list(self.parameters), metrics)
 
 
 def _value(given: Any) -> Any:
