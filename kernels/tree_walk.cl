@@ -9,6 +9,10 @@
 
 #include "tree_lanes.h"
 
+// A group is two thirds full on average, and its empty rows are skipped.
+#define FILLED_ROWS(row)                                                                           \
+    UNROLLED(ROWS) for (int row = 0; row < ROWS; row++) if (row == 0 || row < rows)
+
 typedef struct {
     lanes x, y, z, depth; // the acceleration, and minus the potential
 } Field;
@@ -76,6 +80,7 @@ __kernel GROUP_SIZE(BLOCK, 1, 1) void walk(__global const Node *restrict nodes,
     float leeway = softening2 > margin * margin ? softening2 : 0;
     box.x += margin, box.y += margin, box.z += margin;
 
+    int rows = (group.end - group.first - 1) / (WIDTH * LANES) + 1;
     int far_nodes = 0, near_particles = 0;
     for (int at = 0, end = nodes[0].link.next; at < end;) {
         Node node = nodes[at];
@@ -86,7 +91,7 @@ __kernel GROUP_SIZE(BLOCK, 1, 1) void walk(__global const Node *restrict nodes,
         bool outside = node.link.end <= group.first || node.link.first >= group.end;
         if (outside && leeway + gx * gx + gy * gy + gz * gz > node.centre.size) {
             Spread spread = spreads[at];
-            UNROLLED(ROWS) for (int row = 0; row < ROWS; row++) {
+            FILLED_ROWS(row) {
                 lanes dx = cx - x[row], dy = cy - y[row], dz = cz - z[row];
                 if (QUADRUPOLE)
                     add_quadrupole(field + row, dx, dy, dz, node.centre.mass, spread, softening2);
@@ -103,16 +108,16 @@ __kernel GROUP_SIZE(BLOCK, 1, 1) void walk(__global const Node *restrict nodes,
                 // A particle's pull on itself is zero times a finite number.
                 UNROLLED(2) for (int j = node.link.first; j < node.link.end; j++) {
                     Point source = points[j];
-                    UNROLLED(ROWS)
-                    for (int row = 0; row < ROWS; row++)
-                        add_particle(field + row, targets + row, source, EVERY(source.mass),
-                                     softening2);
+                    lanes mass = EVERY(source.mass);
+                    FILLED_ROWS(row) {
+                        add_particle(field + row, targets + row, source, mass, softening2);
+                    }
                 }
             } else {
                 // Its potential is not. It is left out by index, so that coincident others count.
                 UNROLLED(1) for (int j = node.link.first; j < node.link.end; j++) {
                     Point source = points[j];
-                    UNROLLED(ROWS) for (int row = 0; row < ROWS; row++) {
+                    FILLED_ROWS(row) {
                         lanes mass = place[row] == (float)(j - group.first) ? EVERY(0.0f)
                                                                             : EVERY(source.mass);
                         add_particle(field + row, targets + row, source, mass, softening2);

@@ -11,6 +11,7 @@ import numpy as np
 from cupy.cuda import runtime
 from numpy.typing import NDArray
 
+from labkit.devices.cuda_staging import WORTH_STAGING_BYTES, Staging
 from labkit.devices.device import Argument, Array, Device, Kernel, Program, Resources
 from labkit.devices.info import DeviceInfo, Dim3
 from labkit.devices.ptx import Capability, assemble, compile_cuda
@@ -34,6 +35,7 @@ class CudaDevice(Device):
         self.index = int(info.id.partition(":")[2])
         cupy.cuda.Device(self.index).use()
         runtime.free(0)  # creates the context
+        self._staging = Staging(self.index)
 
     def synchronize(self) -> None:
         runtime.deviceSynchronize()
@@ -68,10 +70,16 @@ class CudaDevice(Device):
             raise LaunchError(f"{self.info.name}: {error} Use a smaller size.") from error
 
     def _write(self, array: Array, host: NDArray[Any], offset: int) -> None:
-        (array.handle.data + offset).copy_from_host(host.ctypes.data, host.nbytes)
+        if host.nbytes >= WORTH_STAGING_BYTES:
+            self._staging.copy(array.handle.data + offset, host, to_device=True)
+        else:
+            (array.handle.data + offset).copy_from_host(host.ctypes.data, host.nbytes)
 
     def _read(self, array: Array, host: NDArray[Any], offset: int) -> None:
-        (array.handle.data + offset).copy_to_host(host.ctypes.data, host.nbytes)
+        if host.nbytes >= WORTH_STAGING_BYTES:
+            self._staging.copy(array.handle.data + offset, host, to_device=False)
+        else:
+            (array.handle.data + offset).copy_to_host(host.ctypes.data, host.nbytes)
 
     def _copy(self, target: Array, source: Array, nbytes: int, to: int, at: int) -> None:
         (target.handle.data + to).copy_from_device_async(source.handle.data + at, nbytes)

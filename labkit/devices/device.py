@@ -199,6 +199,14 @@ class Device(ABC):
                 self._read(array, host, start * array.dtype.itemsize)
         return host
 
+    def read(self, array: Array, host: NDArray[Any]) -> None:
+        """Wait, and copy the whole array into a C-ordered one of its shape and type."""
+        if (host.shape, host.dtype, host.flags.c_contiguous) != (array.shape, array.dtype, True):
+            raise ValueError(f"expected a C-ordered {array.dtype} array of shape {array.shape}")
+        if host.size:
+            with self._spending("transfer"):
+                self._read(array, host, 0)
+
     def copy(
         self,
         target: Array,

@@ -36,7 +36,10 @@ def density_slice(star: Sph) -> Figure:
         colorscale=SCALE,
         colorbar_title_text="10⁶ g/cm³",
     )
-    figure.update_xaxes(constrain="domain", nticks=5)
+    figure.update_xaxes(
+        constrain="domain",
+        tickvals=[round(edges[-1] / _KM * share, -3) for share in (-0.6, 0, 0.6)],
+    )
     figure.update_yaxes(scaleanchor="x")
     figure.update_layout(height=500)
     return figure

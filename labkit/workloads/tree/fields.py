@@ -1,5 +1,7 @@
 """Accelerations and potentials, from NumPy arrays to NumPy arrays."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -29,10 +31,13 @@ def accelerations(
     `theta` is the opening angle, `softening` is Plummer's, and `gravity` is G. `devices` is the
     number in each process: under mpiexec all ranks must make this call, and all get the result.
     """
-    law = Law(theta, softening, gravity, quadrupole)
-    field = built(position, mass, law, Crew(device, devices), leaf, group)
-    field.walk()
-    return field.accelerations()
+    law, position = Law(theta, softening, gravity, quadrupole), as_positions(position)
+    with ThreadPoolExecutor(1) as meanwhile:
+        # First touching a large array's pages takes the host as long as the walk takes a GPU.
+        result = meanwhile.submit(np.full, position.shape, np.nan)
+        field = built(position, mass, law, Crew(device, devices), leaf, group)
+        field.walk()
+        return field.accelerations(result.result())
 
 
 def potentials(

@@ -31,7 +31,7 @@ class Tuning:
 
 
 def default_tuning(device: DeviceInfo, leaf: int | None = None, group: int | None = None) -> Tuning:
-    usual = Tuning(16, 64, 64) if device.kind == "gpu" else Tuning(16, 64, 1)
+    usual = Tuning(32, 128, 128) if device.kind == "gpu" else Tuning(16, 64, 1)
     given = {"leaf": leaf, "group": group}
     return replace(usual, **{name: size for name, size in given.items() if size is not None})
 
@@ -135,12 +135,14 @@ class Gravity:
     def unsort_accelerations(self, member: int, into: Array) -> None:
         self._unsort("unsort_accelerations", member, self.acceleration_unit, into)
 
-    def accelerations(self) -> np.ndarray:
+    def accelerations(self, into: np.ndarray | None = None) -> np.ndarray:
         """Of the last walk, in the input's order and units."""
         tree = self.trees[0]
         result = tree.device.empty((tree.count, 3), np.float64)
         self.unsort_accelerations(0, result)
-        return tree.device.download(result)
+        into = np.empty(result.shape) if into is None else into
+        tree.device.read(result, into)
+        return into
 
     def potentials(self) -> np.ndarray:
         """Of the last walk, which must have been asked for them."""

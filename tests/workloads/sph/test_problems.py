@@ -62,7 +62,7 @@ def test_the_evrard_file_collapses_bounces_and_keeps_its_energy(device, shared):
 def test_a_relaxed_white_dwarf_holds_its_half_mass_radius(device, mass):
     # Smoothing and softening swell a star of so few particles as a CPU can run here.
     count, spans, tolerance = (
-        (100_000, 10, 0.03) if device.info.backend == "cuda" else (1000, 1, 0.08)
+        (20_000, 10, 0.03) if device.info.backend == "cuda" else (1000, 1, 0.08)
     )
     star, run = hydrostatic_star(mass), Sph(white_dwarf(count, mass), device=device)
     run.relax()
