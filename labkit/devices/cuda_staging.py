@@ -23,7 +23,7 @@ class Staging:
         self._threads = ThreadPoolExecutor(_THREADS, initializer=self._prepare, initargs=(index,))
 
     def copy(self, memory: Any, host: NDArray[Any], *, to_device: bool) -> None:
-        """`memory` is a CuPy pointer. This waits for the device's earlier work, and for the copy."""
+        """`memory` is a CuPy pointer. Waits for the device's earlier work, and for the copy."""
 
         def move(at: int) -> None:
             size, pinned = min(_PIECE_BYTES, host.nbytes - at), self._own.buffer.ptr
