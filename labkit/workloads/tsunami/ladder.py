@@ -11,7 +11,7 @@ from labkit.errors import LabError, unknown
 
 KERNELS = ("plain", "local", "fused", "multistep")
 MARCHING = ("fused", "multistep")
-PRECISIONS = {"single": np.float32, "double": np.float64}
+PRECISIONS: dict[str, type[np.floating]] = {"single": np.float32, "double": np.float64}
 MAX_STEPS = 8
 # A work-item this wide computes with OpenCL vectors, which is what a CPU needs.
 CPU_CELLS = 16

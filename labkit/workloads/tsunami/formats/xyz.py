@@ -44,7 +44,7 @@ def open_xyz(path: Path) -> Raster:
     def take(rows: range, columns: np.ndarray) -> np.ndarray:
         values = np.full((len(rows), len(columns)), np.nan)
         for xs, ys, zs in _batches(path, layout, order):
-            row, column = np.searchsorted(y, ys), np.searchsorted(x, xs)
+            row, column = y.searchsorted(np.asarray(ys)), x.searchsorted(np.asarray(xs))
             keep = (row >= rows.start) & (row < rows.stop) & np.isin(column, columns)
             at, zs = (row[keep] - rows.start, np.searchsorted(columns, column[keep])), zs[keep]
             earlier = values[at]
