@@ -48,12 +48,15 @@ class CudaDevice(Device):
     ) -> list[float]:
         hold = self.build("timer.cl")["hold"].bind(1, 1, _HOLD_NS)
         events = [(cupy.cuda.Event(), cupy.cuda.Event()) for _ in range(repeats)]
-        for start, stop in events:
+        ahead_of_hold = None
+        for turn, (start, stop) in enumerate(events):
             if before:
                 before()
             # Keeps the GPU waiting while the host queues the run, or a short kernel's time would
-            # be mostly Python's.
-            hold.enqueue()
+            # be mostly Python's. An earlier hold that is yet to begin does as well.
+            if ahead_of_hold is None or ahead_of_hold.done:
+                hold.enqueue()
+                ahead_of_hold = events[turn - 1][1] if turn else None
             start.record()
             run()
             stop.record()

@@ -111,7 +111,7 @@ def _time(
             case.run, case.reset, settings.repeats, settings.cold, first_ms
         )
     else:
-        timing = timer.by_events(case.run, case.reset, settings.repeats, settings.cold)
+        timing = timer.by_events(case.run, case.reset, settings.repeats, settings.cold, first_ms)
     found.method["timed_by"] = "wall clock" if case.wall_clock else "device events"
     found.method["cache_state"] = "cold" if settings.cold else "warm"
     found.metrics |= {

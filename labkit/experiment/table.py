@@ -8,6 +8,7 @@ import inspect
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -19,10 +20,19 @@ MOST_ROWS = 20_000_000
 
 Codes = NDArray[np.integer]
 
+# Reading a signature is slow, and every trial asks for those of every rule.
+_ARGUMENTS: WeakKeyDictionary[Callable[..., Any], tuple[str, ...]] = WeakKeyDictionary()
+
 
 def argument_names(function: Callable[..., Any]) -> list[str]:
+    plain = inspect.isfunction(function)
+    if plain and function in _ARGUMENTS:
+        return list(_ARGUMENTS[function])
     parameters = inspect.signature(function).parameters.values()
-    return [p.name for p in parameters if p.default is p.empty]
+    names = [p.name for p in parameters if p.default is p.empty]
+    if plain:
+        _ARGUMENTS[function] = tuple(names)
+    return names
 
 
 def _encode(values: Iterable[Any]) -> tuple[Codes, NDArray[np.object_]]:

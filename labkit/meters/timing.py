@@ -1,5 +1,6 @@
 """Timing a run: warmed up, repeated, and reported as a median with its spread."""
 
+import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,15 +24,15 @@ class Timing:
 
     @property
     def median_ms(self) -> float:
-        return float(np.median(self.samples_ms))
+        return statistics.median(self.samples_ms)
 
     @property
     def spread_percent(self) -> float | None:
         """The interquartile range, as a share of the median."""
         if len(self.samples_ms) < 2 or not self.median_ms:
             return None
-        low, high = np.percentile(self.samples_ms, [25, 75])
-        return float(100 * (high - low) / self.median_ms)
+        low, _, high = statistics.quantiles(self.samples_ms, method="inclusive")
+        return 100 * (high - low) / self.median_ms
 
 
 def wall_ms(device: Device, run: Step) -> float:
@@ -53,12 +54,22 @@ class Timer:
         self._evict: Launch | None = None
 
     def by_events(
-        self, run: Step, reset: Step | None = None, repeats: int | None = None, cold: bool = False
+        self,
+        run: Step,
+        reset: Step | None = None,
+        repeats: int | None = None,
+        cold: bool = False,
+        first_ms: float = np.inf,
     ) -> Timing:
-        """`reset` runs, untimed, before every run. `cold` also empties the cache each time."""
+        """`reset` runs, untimed, before every run. `cold` also empties the cache each time.
+
+        `first_ms` is a run just made. In a brisk sweep on a GPU, that was the warm-up.
+        """
         device, before = self._device, self._before(reset, cold)
-        (warm_up_ms,) = device.time_ms(run, 1, before)
-        if device.info.kind == "gpu" and time.monotonic() - self._last_busy > _IDLE_S:
+        gpu, awake = device.info.kind == "gpu", time.monotonic() - self._last_busy < _IDLE_S
+        warm = gpu and awake and first_ms < _WAKE_MS and (repeats or REPEATS) >= REPEATS
+        (warm_up_ms,) = [first_ms] if warm else device.time_ms(run, 1, before)
+        if gpu and not awake:
             device.time_ms(run, int(_WAKE_MS / (warm_up_ms + 0.1)), before)
         queueing = []
 
@@ -69,7 +80,7 @@ class Timer:
 
         samples = device.time_ms(clocked, repeats or max(_affordable(warm_up_ms), 1), before)
         self._last_busy = time.monotonic()
-        return Timing(tuple(samples), float(np.median(queueing)))
+        return Timing(tuple(samples), statistics.median(queueing))
 
     def by_wall_clock(
         self, run: Step, reset: Step | None, repeats: int | None, cold: bool, first_ms: float
