@@ -52,29 +52,50 @@ static inline lanes inverse_root(lanes r2) {
 #endif
 }
 
-// softening2 is never quite zero, so a particle's pull on itself is 0 times a finite number.
-INLINE void interact(const Packet *target, const Packet *source, real softening2, lanes *sum) {
-    lanes dx = source->x - target->x, dy = source->y - target->y, dz = source->z - target->z;
+#define EACH_TARGET PRAGMA(unroll) for (int k = 0; k < TARGETS; k++)
+#define EACH_AXIS PRAGMA(unroll) for (int c = 0; c < 3; c++)
+
+// The high parts of neighbours cancel exactly, and the low parts supply the lost digits.
 #if SPLIT
-    // The high parts of neighbours cancel exactly, and the low parts supply the lost digits.
-    dx += source->x_low - target->x_low;
-    dy += source->y_low - target->y_low;
-    dz += source->z_low - target->z_low;
+#define APART(axis) ((source->axis - target[k].axis) + (source->axis##_low - target[k].axis##_low))
+#else
+#define APART(axis) (source->axis - target[k].axis)
 #endif
-    lanes per_r = inverse_root(softening2 + dx * dx + dy * dy + dz * dz);
-    lanes per_r2 = per_r * per_r;
-    lanes pull = source->m * per_r * per_r2;
-    sum[0] += pull * dx;
-    sum[1] += pull * dy;
-    sum[2] += pull * dz;
+
+// One source on every target. It goes stage by stage, from which NVIDIA's assembler makes a
+// slightly faster order than from target by target.
+//
+// softening2 is never quite zero, so a particle's pull on itself is 0 times a finite number.
+INLINE void interact(const Packet *target, const Packet *source, real softening2,
+                     lanes sum[TARGETS][OUTPUTS]) {
+    lanes d[TARGETS][3], per_r[TARGETS], per_r2[TARGETS], pull[TARGETS];
+    EACH_TARGET d[k][0] = APART(x);
+    EACH_TARGET d[k][1] = APART(y);
+    EACH_TARGET d[k][2] = APART(z);
+    EACH_TARGET per_r[k] =
+        inverse_root(softening2 + d[k][0] * d[k][0] + d[k][1] * d[k][1] + d[k][2] * d[k][2]);
 #if JERK
-    lanes dvx = source->vx - target->vx, dvy = source->vy - target->vy;
-    lanes dvz = source->vz - target->vz;
-    lanes approach = (real)-3 * per_r2 * (dx * dvx + dy * dvy + dz * dvz);
-    sum[3] += pull * (dvx + approach * dx);
-    sum[4] += pull * (dvy + approach * dy);
-    sum[5] += pull * (dvz + approach * dz);
+    lanes dv[TARGETS][3], approach[TARGETS];
+    EACH_TARGET dv[k][0] = source->vx - target[k].vx;
+    EACH_TARGET dv[k][1] = source->vy - target[k].vy;
+    EACH_TARGET dv[k][2] = source->vz - target[k].vz;
+    EACH_TARGET approach[k] = d[k][0] * dv[k][0];
+    EACH_TARGET approach[k] = fma(d[k][1], dv[k][1], approach[k]);
+    EACH_TARGET approach[k] = fma(d[k][2], dv[k][2], approach[k]);
 #endif
+    EACH_TARGET per_r2[k] = per_r[k] * per_r[k];
+    EACH_TARGET pull[k] = source->m * per_r[k];
+    EACH_TARGET pull[k] *= per_r2[k];
+#if JERK
+    EACH_TARGET approach[k] *= (real)-3 * per_r2[k];
+    EACH_TARGET EACH_AXIS dv[k][c] += approach[k] * d[k][c];
+#endif
+    EACH_TARGET {
+        EACH_AXIS sum[k][c] += pull[k] * d[k][c];
+#if JERK
+        EACH_AXIS sum[k][3 + c] += pull[k] * dv[k][c];
+#endif
+    }
 }
 
 // Particle i in every lane.
@@ -114,8 +135,7 @@ __kernel GROUP_SIZE(GROUP, 1, 1) void force(__global Packet *restrict packets, i
         int slice = task / plan.tiles, first = task % plan.tiles * plan.width * TARGETS;
         Packet target[TARGETS];
         lanes sum[TARGETS][OUTPUTS], earlier[TARGETS][3];
-#pragma unroll
-        for (int k = 0; k < TARGETS; k++) {
+        EACH_TARGET {
             int slot = min(first + k * plan.width + column, count - 1);
             load_target(&target[k], packets, active[slot]);
 #pragma unroll
@@ -138,19 +158,14 @@ __kernel GROUP_SIZE(GROUP, 1, 1) void force(__global Packet *restrict packets, i
             UNROLLED(UNROLL)
             for (int j = held * row / rows; j < row_end; j++) {
                 Packet source = staged[j];
-#pragma unroll
-                for (int k = 0; k < TARGETS; k++)
-                    interact(&target[k], &source, softening2, sum[k]);
+                interact(target, &source, softening2, sum);
             }
             // Summing chunk by chunk keeps a float's rounding from growing with N.
-#pragma unroll
-            for (int k = 0; k < TARGETS; k++) {
+            EACH_TARGET {
 #if JERK
                 sum[k][BULK] += fabs(sum[k][0]) + fabs(sum[k][1]) + fabs(sum[k][2]);
 #endif
-#pragma unroll
-                for (int c = 0; c < 3; c++)
-                    earlier[k][c] += sum[k][c], sum[k][c] = 0;
+                EACH_AXIS earlier[k][c] += sum[k][c], sum[k][c] = 0;
             }
         }
 

@@ -31,7 +31,6 @@ def throughput_against_digits(results: Results) -> Figure:
             hovertext=[text(name) for name in rows["precision"]],
             mode="lines+markers",
             marker={"symbol": symbol, "size": 9},
-            line={"width": 1},
         )
     # Double-single and double are close together, so neighbours' names lean apart.
     for place, (name, digits) in enumerate(

@@ -81,7 +81,7 @@ class ForceExperiment(Experiment):
                 Parameter(
                     "targets",
                     range(1, 9),
-                    (1, 2, 3, 4, 6, 8) if gpu else (1, 2, 4),
+                    (1, 2, 3, 4, 6) if gpu else (1, 2, 4),
                     "particles that a work-item holds",
                 ),
                 Parameter("unroll", (1, 2, 4, 8, 16), (usual.unroll,), "of the loop over sources"),

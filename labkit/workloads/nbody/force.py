@@ -39,12 +39,19 @@ class Tuning:
             raise LabError(f"{self} needs a group that is a power of two, and the rest above zero.")
 
 
+# The winners on an H200.
+GPU_TUNING = {
+    "single": Tuning(group=128, targets=4, unroll=4),
+    "double-single": Tuning(group=256, targets=3, unroll=8),
+    "double": Tuning(group=256, targets=1, unroll=4),
+}
+GPU_TUNING_WITHOUT_JERK = Tuning(group=256, targets=4, unroll=8)
+
+
 def default_tuning(device: DeviceInfo, precision: str, jerk: bool = True) -> Tuning:
     if device.kind == "cpu":
         return Tuning(group=1, targets=1 if jerk else 4, unroll=1)
-    if precision == "double":
-        return Tuning(group=128, targets=2, unroll=4)
-    return Tuning(group=128, targets=4 if jerk else 8, unroll=4)
+    return GPU_TUNING[precision] if jerk or precision == "double" else GPU_TUNING_WITHOUT_JERK
 
 
 def kernel_defines(precision: str, jerk: bool, lanes: int) -> dict[str, object]:

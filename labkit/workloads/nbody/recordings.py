@@ -3,15 +3,15 @@
 from labkit.experiment import Results, Settings
 from labkit.experiment.recording import Recording
 from labkit.workloads.nbody.experiment import ForceExperiment, RunExperiment
-from labkit.workloads.nbody.problem import PRECISIONS
+from labkit.workloads.nbody.force import GPU_TUNING, GPU_TUNING_WITHOUT_JERK
 
-_USUAL = {"group": 128, "targets": 4, "unroll": 4}
+_USUAL = vars(GPU_TUNING["double-single"])
 _COUNTS = [2**power for power in range(8, 19)]
 
 
 def _usual_launches(results: Results) -> list[dict[str, object]]:
-    chosen = results.select({**_USUAL, "precision": "double-single", "backend": "cuda"})
-    return [dict(trial.config) for trial in chosen.trials() if trial.config["force"] == "jerk"]
+    chosen = results.select({**_USUAL, "n": _COUNTS[::2], "backend": "cuda"})
+    return [dict(trial.config) for trial in chosen.trials()]
 
 
 RECORDINGS = (
@@ -20,10 +20,16 @@ RECORDINGS = (
         "The force kernel over launch shapes, N, precision and back end",
         ForceExperiment(),
         [
-            {"n": 2**16, "unroll": [1, 4]},
-            {"n": _COUNTS, "precision": PRECISIONS, **_USUAL},
-            {"n": _COUNTS, "backend": "opencl", **_USUAL},
-            {"n": _COUNTS, "precision": "single", "force": "acceleration", **_USUAL},
+            {"n": 2**16, "group": [32, 128, 256, 512]},
+            {"n": 2**16, **_USUAL, "unroll": [1, 2, 4]},
+            *({"n": _COUNTS, "precision": p, **vars(shape)} for p, shape in GPU_TUNING.items()),
+            {"n": _COUNTS[::2], "backend": "opencl", **_USUAL},
+            {
+                "n": _COUNTS[::2],
+                "precision": "single",
+                "force": "acceleration",
+                **vars(GPU_TUNING_WITHOUT_JERK),
+            },
         ],
         timelines=_usual_launches,
         settings=Settings(repeats=3),
@@ -34,7 +40,7 @@ RECORDINGS = (
         RunExperiment(),
         [
             {"n": _COUNTS[2:-1], "devices": 1},
-            {"n": 2**15, "over": "ranks", "devices": [1, 2]},
+            {"n": 2**15, "devices": 2},
         ],
         settings=Settings(repeats=1),
     ),
@@ -42,7 +48,7 @@ RECORDINGS = (
         "nbody-run-cpu",
         "Whole integrations on one to eight CPU cores, as devices and as ranks",
         RunExperiment(),
-        [{"n": 2**14, "until": 2**-6, "over": ["devices", "ranks"], "devices": [1, 2, 3, 4, 6, 8]}],
+        [{"n": 2**14, "until": 2**-6, "over": ["devices", "ranks"], "devices": [1, 2, 4, 6, 8]}],
         settings=Settings(repeats=1),
         device="cpu",
     ),

@@ -7,7 +7,7 @@ from labkit.devices.ptx import assemble, compile_cuda
 from labkit.devices.source import kernel_source
 from labkit.errors import LabError
 from labkit.workloads.nbody import forces
-from labkit.workloads.nbody.force import DirectSum, Tuning, kernel_defines
+from labkit.workloads.nbody.force import GPU_TUNING, DirectSum, Tuning, kernel_defines
 from labkit.workloads.nbody.problem import PRECISIONS, Problem
 from labkit.workloads.nbody.reference import reference_forces, relative_errors
 from labkit.workloads.particles import Particles, plummer
@@ -91,7 +91,9 @@ def test_a_pair_that_single_precision_cannot_tell_apart_is_refused(cpu):
 @pytest.mark.parametrize("precision", PRECISIONS)
 def test_the_kernels_build_as_cuda_without_spills_or_stray_doubles(precision):
     pytest.importorskip("cuda.bindings.nvrtc")
-    defines = kernel_defines(precision, True, 1) | {"GROUP": 128, "TARGETS": 2, "UNROLL": 2}
+    defines = kernel_defines(precision, True, 1) | {
+        name.upper(): value for name, value in vars(GPU_TUNING[precision]).items()
+    }
     defines = {name: int(v) if isinstance(v, bool) else v for name, v in defines.items()}
     for file in "nbody_hermite.cl", "nbody_force.cl":
         ptx = compile_cuda(kernel_source("prelude.h") + kernel_source(file), defines, (9, 0))
