@@ -42,8 +42,8 @@ def limit_of(trial: Trial, header: Header) -> Limit | None:
     if not roof:
         return None
     cause = {
-        "memory traffic": "Scattered accesses move more than is counted, and dependent ones wait",
-        "arithmetic": "Uncounted instructions and chains of dependent ones take the rest",
+        "memory traffic": "The usual causes are scattered accesses, bank conflicts and too few loads in flight",
+        "arithmetic": "The usual causes are uncounted instructions and long dependent chains",
     }[roof]
     return Limit(roof, f"The nearest limit is {roof}, yet it reaches only {reached}. {cause}.")
 

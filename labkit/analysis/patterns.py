@@ -23,6 +23,7 @@ _ROWS_FOR_SCREENING, _JOINTS_KEPT = 10_000, 8
 _LEAST_CONFIGURATIONS = 30
 _NEAR = 0.005  # of two that explain as much to within this, the plainer is taken
 _TRAIT_SUFFICES, _PAIR_SUFFICES = 0.9, 0.6
+_BLENDING = 0.5
 SHAPE_MATTERS = 0.05
 
 
@@ -193,7 +194,17 @@ def _plainest(terms: list[Term]) -> Term:
         best = max(preferred, key=lambda term: term.fit.share, default=None)
         if best and best.fit.share >= suffices * most:
             return best
-    return next(term for term in terms if term.fit.share >= most - _NEAR)
+    # Where much is left over, a derived quantity often leads only by blending several parameters.
+    close = [term for term in terms if term.fit.share >= most * (1 - _BLENDING * (1 - most))]
+    least = min(map(_remoteness, close))
+    plainest = [term for term in close if _remoteness(term) == least]
+    most = max(term.fit.share for term in plainest)
+    return next(term for term in plainest if term.fit.share >= most - _NEAR)
+
+
+def _remoteness(term: Term) -> int:
+    """How far it is from what the user sets."""
+    return sum(("parameter", "size", "device", "trait").index(part.kind) for part in term.parts)
 
 
 def _shapes(

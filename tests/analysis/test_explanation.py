@@ -99,3 +99,18 @@ def test_a_share_is_what_leaving_each_row_out_gives(rows):
         missed += (value - (others if len(others) else values).mean()) ** 2
     expected = 1 - missed / (values.var() * len(values)) if np.ptp(values) else 0
     assert Target(values).fit([Axis.of("w", words)]).share == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize("metric", ["time", "sm_efficiency"])
+@pytest.mark.parametrize(
+    ("name", "size"), [("one-loop", 64), ("one-loop", 128), ("block-shapes", 320)]
+)
+def test_in_the_one_loop_sweeps_the_blocks_size_matters_and_not_its_shape(name, size, metric):
+    results = labkit.recorded(f"sincos-{name}").select({"size": size, "loops": 1})
+    found = labkit.explain(results, metric=metric)
+    assert found.factors[0].name == found.axes[0] == "threads_per_block"
+    assert found.factors[0].share > 0.99
+    assert "The block's shape hardly matters" in str(found)
+    shuffled = np.random.default_rng(0).permutation(results.frame[metric])
+    noise = Results(results.header, results.frame.assign(**{metric: shuffled}))
+    assert not labkit.explain(noise, metric=metric).factors
