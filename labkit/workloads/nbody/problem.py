@@ -11,6 +11,8 @@ from labkit.workloads.particles.gravity import check_gravity, coincident_pair
 from labkit.workloads.particles.state import Particles
 
 PRECISIONS = ("single", "double-single", "double")
+# Some 20 seconds for one sum of the forces, on the largest GPUs.
+MOST_PAIRS = 2**44
 
 # The kernel sees lengths near 1 and masses below 2^-24, and softens by 2^-50 at the least. So
 # m / r^3 fits a float from a particle's pull on itself out to a million times the system's size.
@@ -34,6 +36,11 @@ class Problem:
     def __post_init__(self) -> None:
         if self.precision not in PRECISIONS:
             raise unknown("precision", self.precision, PRECISIONS)
+        if len(self.particles) * self.massive > MOST_PAIRS:
+            raise LabError(
+                f"{len(self.particles):,} particles make more than {MOST_PAIRS:.2g} pairs, too "
+                "many to sum directly. Use the tree (--method tree)."
+            )
         check_gravity(self.particles, self.softening, self.gravity)
         if self.precision == "single" and self.softening == 0:
             rounded = (self.particles.position / self.length).astype(np.float32)

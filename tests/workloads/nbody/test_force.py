@@ -100,3 +100,12 @@ def test_the_kernels_build_as_cuda_without_spills_or_stray_doubles(precision):
         assert not any(used.spill_bytes for used in assemble(ptx, (9, 0)).resources.values())
     force = ptx.split(".entry force")[1].split(".entry")[0]
     assert (".f64" in force) == (precision == "double")
+
+
+def test_too_many_pairs_are_refused_but_massless_particles_make_few(cpu, monkeypatch):
+    monkeypatch.setattr("labkit.workloads.nbody.problem.MOST_PAIRS", 100)
+    sphere = plummer(11)
+    with pytest.raises(LabError, match=r"11 particles make more than .* Use the tree"):
+        forces(sphere, device=cpu)
+    tracers = Particles(np.arange(11) < 2, sphere.position, sphere.velocity)
+    assert worst_error(np.hstack(forces(tracers, device=cpu)), tracers) < 1e-5
