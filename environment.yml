@@ -22,7 +22,7 @@ dependencies:
   - pip
   - platformdirs
   - plotly>=6
-  - pocl
+  - pocl-cpu>=6
   - psutil
   - pyopencl
   - rich
