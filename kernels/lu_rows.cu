@@ -1,7 +1,7 @@
 // Row swaps and small triangular solves, for LU of a column-major n × n matrix. CUDA only.
 //
-// Constants: REAL; COLUMNS and SWAPS, the columns and threads of a block that moves rows; and
-// SOLVED_ROWS, the most threads of a block that solves.
+// A thread block works on COLUMNS columns. Constants: REAL, COLUMNS, SWAPS (threads that swap or
+// gather) and SOLVED_ROWS (the most threads that solve).
 
 // Where the entries that end in `row` were, before `count` swaps of which the first is row `top`'s.
 int origin(int row, const int *pivots, int top, int count) {
@@ -73,54 +73,42 @@ __kernel void gather_rows(REAL *restrict gathered, const REAL *restrict matrix, 
 }
 
 // Solves for U in rows top to bottom of columns left to right, with the unit lower triangle that
-// lies in the same rows. A thread holds 32 rows of one column. Warps finish in turn, and the later
-// ones follow. All traffic passes through `staged`, where a thread stands for a row instead.
-__kernel void __launch_bounds__(SOLVED_ROWS, 3)
+// lies in the same rows. A thread holds a row. Warps finish in turn, and the later ones follow.
+__kernel void __launch_bounds__(SOLVED_ROWS, 4)
     solve_rows(REAL *matrix, int n, int top, int bottom, int left, int right) {
-    __shared__ __align__(16) REAL staged[32][SOLVED_ROWS + 2];
-    __shared__ REAL solved[32][32];
-    const int own = threadIdx.x, lane = own % 32, base = own - lane;
-    const int first = left + blockIdx.x * 32, width = top + own < bottom ? right - first : 0;
-    REAL *row = matrix + top + own, x[32];
+    __shared__ __align__(16) REAL solved[SOLVED_ROWS][COLUMNS];
+    const int own = threadIdx.x, row = top + own, first = left + blockIdx.x * COLUMNS;
+    REAL x[COLUMNS];
 #pragma unroll
-    for (int j = 0; j < 32; j++)
-        staged[j][own] = j < width ? row[(size_t)(first + j) * n] : 0;
-    __syncwarp();
-#pragma unroll
-    for (int r = 0; r < 32; r++)
-        x[r] = staged[lane][base + r];
-    __syncwarp();
+    for (int j = 0; j < COLUMNS; j++)
+        x[j] = row < bottom && first + j < right ? matrix[(size_t)(first + j) * n + row] : 0;
 
     for (int start = 0; start < bottom - top; start += 32) {
-#pragma unroll 16
+        REAL lower[32];
+#pragma unroll
         for (int i = 0; i < 32; i++)
-            staged[i][own] = width && start + i < own ? row[(size_t)(top + start + i) * n] : 0;
-        __syncwarp();
-        if (base == start) {
+            lower[i] =
+                row < bottom && start + i < own ? matrix[(size_t)(top + start + i) * n + row] : 0;
+        if (own / 32 == start / 32) {
 #pragma unroll
-            for (int i = 0; i < 32; i++) {
-                solved[i][lane] = x[i];
+            for (int i = 0; i < 31; i++)
 #pragma unroll
-                for (int r = i + 1; r < 32; r++)
-                    x[r] -= staged[i][base + r] * x[i];
-            }
+                for (int j = 0; j < COLUMNS; j++)
+                    x[j] -= lower[i] * __shfl_sync(0xffffffffu, x[j], i);
+#pragma unroll
+            for (int j = 0; j < COLUMNS; j++)
+                solved[own][j] = x[j];
         }
         __syncthreads();
-        if (base > start)
-#pragma unroll 2
+        if (own >= start + 32)
+#pragma unroll
             for (int i = 0; i < 32; i++)
 #pragma unroll
-                for (int r = 0; r < 32; r++)
-                    x[r] -= staged[i][base + r] * solved[i][lane];
-        __syncthreads();
+                for (int j = 0; j < COLUMNS; j++)
+                    x[j] -= lower[i] * solved[start + i][j];
     }
-
 #pragma unroll
-    for (int r = 0; r < 32; r++)
-        staged[lane][base + r] = x[r];
-    __syncwarp();
-#pragma unroll
-    for (int j = 0; j < 32; j++)
-        if (j < width)
-            row[(size_t)(first + j) * n] = staged[j][own];
+    for (int j = 0; j < COLUMNS; j++)
+        if (row < bottom && first + j < right)
+            matrix[(size_t)(first + j) * n + row] = x[j];
 }

@@ -94,6 +94,7 @@ def _cpu_run(n: int, variant: str, batch: int | str) -> _Run:
     x = problem.solve()
     factors = problem.factors
     assert factors
+    kinds = factors.trace.graph.counts()
     details = {
         "n": n,
         "workers": factors.settings.workers,
@@ -102,7 +103,7 @@ def _cpu_run(n: int, variant: str, batch: int | str) -> _Run:
         "tasks": len(factors.trace.graph),
         "build_s": factors.build_seconds,
         "busy": factors.trace.busy_share,
-        "worker_s": {k: factors.trace.task_seconds([k]).sum() for k in factors.trace.graph.kinds},
+        "worker_s": {k: float(factors.trace.task_seconds([k]).sum()) for k in kinds if kinds[k]},
     }
     return _Run(_gflops(n, factors.seconds), factors.pivots, problem.fault(x), details)
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 import typer
 
 from labkit.cli.common import Json, print_json
-from labkit.cli.lu import DEFAULT_DEVICE, Panel, Runtime, Where, Workers, placement
+from labkit.cli.lu import Panel, Runtime, Where, Workers, placement
 from labkit.errors import LabError
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def command(
     file: Annotated[Path, typer.Argument(help="HPL's input file.")] = Path("HPL.dat"),
     runtime: Runtime = "native",
     workers: Workers = None,
-    device: Where = DEFAULT_DEVICE,
+    device: Where = "auto",
     panel: Panel = None,
     as_json: Json = False,
 ) -> None:

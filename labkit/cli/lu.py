@@ -18,7 +18,6 @@ Where = Annotated[
 Panel = Annotated[
     str | None, typer.Option(help="With a GPU, where the panels run: gpu or cpu. [default: gpu]")
 ]
-DEFAULT_DEVICE = "cpu"
 _SETTINGS = ("variant", "tile", "inner", "batch", "runtime", "workers", "panel")
 
 
@@ -33,14 +32,16 @@ def command(
         str, typer.Option(help="nopiv, nopivpercolumn, ppivpercolumn or ppivblocked.")
     ] = "ppivblocked",
     tile: Annotated[int | None, typer.Option(help="A tile's side. [default: by size]")] = None,
-    inner: Annotated[int | None, typer.Option(help="An inner block's width. [default: 32]")] = None,
+    inner: Annotated[
+        int | None, typer.Option(help="An inner block's width. [default: 16, or 32 on a GPU]")
+    ] = None,
     batch: Annotated[str, typer.Option(help="Tiles that share a task, or auto.")] = "auto",
     runtime: Runtime = "native",
     workers: Workers = None,
     grid: Annotated[
         str | None, typer.Option(help="PxQ, under mpiexec. [default: the squarest]")
     ] = None,
-    device: Where = DEFAULT_DEVICE,
+    device: Where = "auto",
     panel: Panel = None,
     as_json: Json = False,
 ) -> None:

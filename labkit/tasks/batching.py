@@ -2,7 +2,6 @@
 
 import functools
 import time
-from collections.abc import Mapping
 
 import numpy as np
 
@@ -31,23 +30,13 @@ def overhead_seconds(runtime: str, workers: int) -> float:
     return (elapsed - start_up) / ((steps - 1) * _PROBE_WIDTH)
 
 
-def automatic_batch(
-    row_lengths: Mapping[int, int], call_seconds: float, task_seconds: float, workers: int
-) -> int:
-    """The batch size that gets through rows of calls soonest, when each row waits for the last.
+def automatic_batch(row_length: int, call_seconds: float, task_seconds: float, workers: int) -> int:
+    """The batch size that gets through a row of calls soonest, when the next row waits for it.
 
-    `row_lengths` is from `Program.row_lengths`, and `task_seconds` from `overhead_seconds`.
-    Tasks pass through the scheduler one at a time, which favours large batches. A row lasts as
-    long as its busiest worker, which favours small ones.
+    `task_seconds` is from `overhead_seconds`. Tasks pass through the scheduler one at a time, which
+    favours large batches. A row lasts as long as its busiest worker, which favours small ones.
     """
-    if not row_lengths:
-        return 1
-    lengths = np.array(list(row_lengths))
-    rows = np.array(list(row_lengths.values()))
-
-    def seconds(size: int) -> float:
-        tasks = -(-lengths // size)
-        busiest = np.minimum(-(-tasks // workers) * size, lengths)
-        return float(rows @ (tasks * task_seconds + busiest * call_seconds))
-
-    return min(range(1, lengths.max() + 1), key=seconds)
+    sizes = np.arange(1, row_length + 1)
+    tasks = -(-row_length // sizes)
+    busiest = np.minimum(-(-tasks // workers) * sizes, row_length)
+    return int(sizes[np.argmin(tasks * task_seconds + busiest * call_seconds)])

@@ -1,6 +1,7 @@
 """A program is calls in sequential order. A graph is those calls, batched into linked tasks."""
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from numpy.typing import ArrayLike
 from labkit.errors import LabError, unknown
 from labkit.tasks import dependencies
 from labkit.tasks.dependencies import CONTRIBUTE, MODE_BITS, READ, WRITE
+
+BatchSize = int | Callable[[int], int]
 
 ARGUMENTS = 3
 MOST_CALLS = 100_000_000
@@ -68,6 +71,11 @@ class _Submission(NamedTuple):
     priority: np.ndarray
     row_length: int
 
+    def rows(self, first: int, stop: int | None) -> "_Submission":
+        span = slice(first * self.row_length, stop and stop * self.row_length)
+        parts = self.calls[span], self.accesses[span], self.priority[span]
+        return _Submission(self.kind, *parts, self.row_length)
+
 
 _EMPTY = _Submission(
     "", np.empty((0, 1 + ARGUMENTS), np.int32), np.empty((0, 0), np.int32), np.empty(0, np.int32), 1
@@ -111,15 +119,12 @@ class Program:
         layout = np.broadcast(0, *arguments)
         if layout.size == 0:
             return
-        for given in map(np.asarray, arguments):
-            if (given.astype(np.int32) != given).any():
-                raise LabError(f"a call's arguments are whole numbers of 32 bits, not {given}.")
         if self._calls + layout.size > MOST_CALLS:
             raise LabError(f"a program holds at most {MOST_CALLS:,} calls. Give each more work.")
 
         calls = np.zeros((*layout.shape, 1 + ARGUMENTS), np.int32)
         for column, values in enumerate((self.kinds.index(kind), *arguments)):
-            calls[..., column] = values
+            calls[..., column] = _narrowed(values)
         modes = [READ] * len(reads) + [WRITE] * len(writes) + [CONTRIBUTE] * len(contributes)
         accesses = np.empty((*layout.shape, len(modes)), np.int32)
         for column, values in enumerate((*reads, *writes, *contributes)):
@@ -142,35 +147,37 @@ class Program:
             )
         )
 
-    def row_lengths(self, kind: str) -> dict[int, int]:
-        """How many rows of each length were submitted for this kind: what batching can merge."""
-        rows: dict[int, int] = {}
-        for each in self._submissions:
-            if each.kind == kind:
-                count = len(each.calls) // each.row_length
-                rows[each.row_length] = rows.get(each.row_length, 0) + count
-        return rows
+    def interleave(self, period: int) -> None:
+        """Put one row of the last submission after every `period` rows of the one before it.
 
-    def graph(self, batch: int | Mapping[str, int] = 1) -> Graph:
+        This is many times quicker than submitting the pieces in turn.
+        """
+        *_, outer, inner = self._submissions
+        count, pieces = len(inner.calls) // inner.row_length, []
+        for row in range(count):
+            pieces += [outer.rows(row * period, (row + 1) * period), inner.rows(row, row + 1)]
+        self._submissions[-2:] = [*pieces, outer.rows(count * period, None)]
+
+    def graph(self, batch: BatchSize | Mapping[str, BatchSize] = 1) -> Graph:
         """Merge up to `batch` neighbouring calls into each task, and infer the dependencies.
 
-        A mapping gives the size for some kinds, and leaves the others unbatched.
+        A size may be a function of the row's length. A mapping gives the size for some kinds, and
+        leaves the others unbatched.
         """
         sizes = dict(batch) if isinstance(batch, Mapping) else dict.fromkeys(self.kinds, batch)
-        for kind, size in sizes.items():
-            if kind not in self.kinds:
-                raise unknown("kind of task", kind, self.kinds)
-            if size < 1:
+        for kind in sizes.keys() - self.kinds:
+            raise unknown("kind of task", kind, self.kinds)
+
+        @functools.cache
+        def size_of(kind: str, row_length: int) -> int:
+            given = sizes.get(kind, 1)
+            if (size := given(row_length) if callable(given) else given) < 1:
                 raise LabError(f"a batch holds at least 1 call, not {size}.")
+            return min(size, row_length)
 
         submitted = self._submissions or [_EMPTY]
         shapes = [
-            (
-                len(s.calls),
-                s.row_length,
-                min(sizes.get(s.kind, 1), s.row_length),
-                s.accesses.shape[1],
-            )
+            (len(s.calls), s.row_length, size_of(s.kind, s.row_length), s.accesses.shape[1])
             for s in submitted
         ]
         first_call, first_access, priority = _cut_into_tasks(
@@ -180,6 +187,13 @@ class Program:
         links = dependencies.infer(first_access, accesses, self._handles)
         calls = np.concatenate([s.calls for s in submitted])
         return Graph(self.kinds, calls, first_call, priority, *links)
+
+
+def _narrowed(given: ArrayLike) -> np.ndarray:
+    narrow = np.asarray(given).astype(np.int32)
+    if (narrow != given).any():
+        raise LabError(f"a call's arguments are whole numbers of 32 bits, not {given}.")
+    return narrow
 
 
 @njit(cache=True, nogil=True)

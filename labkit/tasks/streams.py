@@ -1,4 +1,4 @@
-"""Run a graph on two CUDA streams. A task queues work for the GPU, and events keep the order."""
+"""Run a graph on three CUDA streams. A task queues work for the GPU, and events keep the order."""
 
 import functools
 import time
@@ -11,38 +11,38 @@ from labkit.errors import require
 from labkit.tasks.graph import Graph
 from labkit.tasks.trace import Trace
 
-URGENT, BULK = 0, 1
+_STREAMS = 3
 
 
 @functools.cache
-def _streams(device: int) -> tuple[Any, Any]:
+def _streams(device: int) -> list[Any]:
     """CUDA counts priorities downwards, and clamps them to the device's range."""
     cuda = require("cupy", "cuda").cuda
-    return cuda.Stream(non_blocking=True, priority=-100), cuda.Stream(non_blocking=True)
+    return [cuda.Stream(non_blocking=True, priority=-level) for level in range(_STREAMS)][::-1]
 
 
 def run_on_streams(graph: Graph, queue: Callable[[str, np.ndarray], object]) -> Trace:
     """Call `queue(kind, arguments)` for each task, with its stream current, and wait for the GPU.
 
     `arguments` has a row for each call in the task's batch, so that they can become one launch.
-    Tasks of positive priority go to the stream that the GPU serves first.
+    Priorities 2, 1 and 0 each have a stream, which the GPU serves in that order.
     """
     cuda = require("cupy", "cuda").cuda
     streams = _streams(cuda.runtime.getDevice())
-    lanes = np.where(graph.priority > 0, URGENT, BULK)
+    lanes = _STREAMS - 1 - graph.priority.clip(0, _STREAMS - 1)
     starts: list[Any] = []
     ends: list[Any] = []
     cuda.runtime.deviceSynchronize()
-    began, origin = time.perf_counter(), streams[URGENT].record()
-    streams[BULK].wait_event(origin)
+    began, origin = time.perf_counter(), streams[0].record()
+    origin.synchronize()
     try:
         for task, lane in enumerate(lanes.tolist()):
             calls = graph.calls[graph.first_call[task] : graph.first_call[task + 1]]
-            # A stream keeps its own order, so only the other stream's latest task matters.
-            others = [other for other in graph.awaited_tasks(task) if lanes[other] != lane]
+            # A stream keeps its own order, so only its latest task matters.
+            latest = {lanes[other]: other for other in sorted(graph.awaited_tasks(task))}
             with streams[lane] as stream:
-                if others:
-                    stream.wait_event(ends[max(others)])
+                for other in latest.keys() - {lane}:
+                    stream.wait_event(ends[latest[other]])
                 starts.append(stream.record())
                 queue(graph.kinds[calls[0, 0]], calls[:, 1:])
                 ends.append(stream.record())

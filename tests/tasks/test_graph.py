@@ -49,7 +49,16 @@ def test_a_batch_ends_with_its_row_and_takes_its_highest_priority():
     assert np.diff(graph.first_call).tolist() == [2, 2, 1, 2, 2, 1, 1, 1, 1]
     assert graph.priority.tolist() == [1, 3, 4, 1, 3, 4, 0, 0, 0]
     assert graph.counts() == {"small": 6, "large": 3}
-    assert program.row_lengths("small") == {5: 2}
+    assert np.diff(program.graph(lambda row: row - 1).first_call).tolist() == [4, 1, 4, 1, 2, 1]
+
+
+def test_interleaved_rows_run_in_turn():
+    program = tasks.Program(["step", "pause"])
+    program.submit("step", np.arange(5)[:, None], np.arange(2))
+    program.submit("pause", np.array([[8], [9]]))
+    program.interleave(2)
+    graph = program.graph(2)
+    assert graph.calls[graph.first_call[:-1], 1].tolist() == [0, 1, 8, 2, 3, 9, 4]
 
 
 def test_edges_grow_with_the_tasks_and_not_with_their_square():
@@ -66,7 +75,7 @@ def test_edges_grow_with_the_tasks_and_not_with_their_square():
         (lambda p: p.submit("work", 2**31), "whole numbers"),
         (lambda p: p.submit("work", reads=[0]), "handle 0"),
         (lambda p: p.submit("work", np.arange(10**5)[:, None], np.arange(10**5)), "at most"),
-        (lambda p: p.graph(0), "at least 1 call"),
+        (lambda p: p.submit("work") or p.graph(0), "at least 1 call"),
     ],
 )
 def test_mistakes_are_named(mistake, message):
@@ -76,7 +85,7 @@ def test_mistakes_are_named(mistake, message):
 
 def test_the_automatic_batch_grows_with_the_overhead():
     def size(task_seconds):
-        return tasks.automatic_batch({64: 100}, 1e-5, task_seconds, workers=8)
+        return tasks.automatic_batch(64, 1e-5, task_seconds, workers=8)
 
     assert size(0) == 1
     assert size(1e-6) == 8  # one task for each worker

@@ -36,18 +36,19 @@ def factor_on_cpu(lu: np.ndarray, settings: Settings) -> Factors:
 
 def factor_panel(panel: np.ndarray, settings: Settings) -> np.ndarray:
     """Factor one column of tiles in place, with pivoting. Returns its pivots."""
-    height, width = panel.shape
-    return _run(panel, settings, lambda: panel_program(height, width, settings)).pivots[:width]
+    return _run_panel(panel, settings).pivots[: panel.shape[1]]
+
+
+def _run_panel(panel: np.ndarray, settings: Settings) -> Factors:
+    return _run(panel, settings, lambda: panel_program(len(panel), panel.shape[1], settings))
 
 
 def _run(lu: np.ndarray, settings: Settings, write: Callable[[], tasks.Program]) -> Factors:
     workspace = Workspace(lu, settings.tile, settings.inner)
     began = time.perf_counter()
-    program = write()
-    batch = settings.batch or _automatic(program, settings, lu.dtype)
-    settings = replace(settings, batch=batch)
-    graph = program.graph(dict.fromkeys(COLUMN_KINDS, batch))
-    del program
+    automatic = functools.partial(_automatic, settings, lu.dtype)
+    graph = write().graph(dict.fromkeys(COLUMN_KINDS, settings.batch or automatic))
+    settings = replace(settings, batch=settings.batch or automatic(-(-len(lu) // settings.tile)))
     build_seconds = time.perf_counter() - began
 
     runtime, workers = settings.runtime, settings.workers
@@ -86,13 +87,13 @@ def serial_blas() -> AbstractContextManager:
     return _thread_pools().limit(limits=1, user_api="blas")
 
 
-def _automatic(program: tasks.Program, settings: Settings, dtype: np.dtype) -> int:
-    rows = program.row_lengths("pivot" if settings.pivoting else "eliminate")
-    if max(rows, default=1) == 1:
+def _automatic(settings: Settings, dtype: np.dtype, row_length: int) -> int:
+    """For a panel of this many tiles. Batches shrink with the panels, to keep the workers fed."""
+    if row_length <= 1 or settings.variant == "nopiv":
         return 1
     tile, inner = (min(size, _LARGEST_SAMPLE) for size in (settings.tile, settings.inner))
     return tasks.automatic_batch(
-        rows,
+        row_length,
         _column_seconds(settings.variant, tile, inner, dtype),
         tasks.overhead_seconds(settings.runtime, settings.workers),
         settings.workers,
@@ -101,12 +102,8 @@ def _automatic(program: tasks.Program, settings: Settings, dtype: np.dtype) -> i
 
 @functools.cache
 def _column_seconds(variant: str, tile: int, inner: int, dtype: np.dtype) -> float:
-    """The mean time of one tile's step in a panel, measured once on a matrix of 2 × 2 tiles."""
-    sample = np.random.default_rng(0).random((2 * tile, 2 * tile)) + tile * np.eye(2 * tile)
+    """The mean time of one tile's step, measured once on a panel of two tiles."""
+    sample = np.random.default_rng(0).random((tile, 2 * tile)).T + tile * np.eye(2 * tile, tile)
     settings = choose(2 * tile, variant, tile, inner, batch=1, workers=1)
-
-    def measure() -> float:
-        trace = factor_on_cpu(sample.astype(dtype, order="F"), settings).trace
-        return float(trace.task_seconds(COLUMN_KINDS).mean())
-
-    return min(measure(), measure())
+    trace = _run_panel(sample.astype(dtype, order="F"), settings).trace
+    return float(trace.task_seconds(COLUMN_KINDS).mean())

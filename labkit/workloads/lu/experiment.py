@@ -32,7 +32,15 @@ from labkit.workloads.lu import matrices
 from labkit.workloads.lu.grid import Grid, open_grid, squarest
 from labkit.workloads.lu.problem import HplProblem, warm_up
 from labkit.workloads.lu.program import PANEL_KINDS
-from labkit.workloads.lu.settings import AUTOMATIC, INNER, PLACES, VARIANTS, Settings, choose
+from labkit.workloads.lu.settings import (
+    AUTOMATIC,
+    CPU_INNER,
+    GPU_INNER,
+    PLACES,
+    VARIANTS,
+    Settings,
+    choose,
+)
 
 _BATCHES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 _CONVENTION = "⅔n³ + 1.5n² flops to build the graph, factor and solve, on HPL's matrix"
@@ -55,9 +63,9 @@ def _tile(swept: Sequence[int]) -> Parameter:
     return Parameter("tile", range(1, 4097), swept, "a tile's side", stops)
 
 
-def _inner(most: int) -> Parameter:
+def _inner(usual: int, most: int) -> Parameter:
     stops = [2**power for power in range(most.bit_length())]
-    return Parameter("inner", range(1, most + 1), (INNER,), "columns in an inner block", stops)
+    return Parameter("inner", range(1, most + 1), (usual,), "columns in an inner block", stops)
 
 
 def _runtime() -> list[Parameter]:
@@ -145,7 +153,7 @@ class CpuExperiment(_OnCpu):
                 _size((1024,), (256, 512, 768, 1024, 1536, 2048, 4096, 8192, 16384)),
                 Parameter("variant", VARIANTS, ("ppivblocked",), "how a panel is factored"),
                 _tile((48, 96, 192, 384)),
-                _inner(256),
+                _inner(CPU_INNER, 256),
                 Parameter("batch", (*_BATCHES, AUTOMATIC), (1, 2, 4, 12), "tiles in a panel task"),
                 *_runtime(),
             ]
@@ -172,7 +180,7 @@ class GpuExperiment(Experiment):
             [
                 _size((4096, 8192, 16384), [2**power for power in range(10, 17)]),
                 _tile((128, 256, 512, 1024)),
-                _inner(INNER),
+                _inner(GPU_INNER, GPU_INNER),
                 Parameter(
                     "batch", (*_BATCHES, AUTOMATIC), (AUTOMATIC,), "columns of tiles in a launch"
                 ),

@@ -9,7 +9,7 @@ from cupy.cuda import cublas, runtime
 
 from labkit.devices import Device
 from labkit.errors import LaunchError
-from labkit.workloads.lu.settings import INNER, Settings
+from labkit.workloads.lu.settings import GPU_INNER, Settings
 
 _PANEL_THREADS = 512
 _COLUMNS, _SWAPS, _SOLVED_ROWS = 8, 256, 128
@@ -23,8 +23,8 @@ def row_constants(dtype: np.dtype) -> dict[str, object]:
 
 
 def panel_constants(dtype: np.dtype, rows: int, pivoting: bool) -> dict[str, object]:
-    """A thread has registers for INNER entries, so the more rows it holds, the narrower."""
-    sizes = {"ROWS": rows, "WIDTH": INNER // rows, "THREADS": _PANEL_THREADS}
+    """A thread has registers for GPU_INNER entries, so the more rows it holds, the narrower."""
+    sizes = {"ROWS": rows, "WIDTH": GPU_INNER // rows, "THREADS": _PANEL_THREADS}
     return {"REAL": _C_TYPES[dtype.name], "PIVOTING": int(pivoting), **sizes}
 
 
@@ -47,10 +47,10 @@ class GpuWorkspace:
         self.n, dtype = len(matrix), matrix.dtype
         multiprocessors = device.info.limits.multiprocessors
         rows = rows_per_thread(self.n, multiprocessors)
-        if rows > INNER:
-            most = INNER * multiprocessors * _PANEL_THREADS
+        if rows > GPU_INNER:
+            most = GPU_INNER * multiprocessors * _PANEL_THREADS
             raise LaunchError(f"{device.info.name} takes n up to {most:,}. Use --device cpu.")
-        self.inner = min(settings.inner, INNER // rows)
+        self.inner = min(settings.inner, GPU_INNER // rows)
         self._block_rows = rows * _PANEL_THREADS
         self._panel = device.build("lu_panel.cu", panel_constants(dtype, rows, settings.pivoting))
         self._rows = device.build("lu_rows.cu", row_constants(dtype))
@@ -60,7 +60,7 @@ class GpuWorkspace:
         self.pivots = device.zeros(self.n, np.int32).handle
         self._origins = device.empty(self.n, np.int32).handle
         self._gathered = device.empty((settings.tile, self.n), dtype).handle
-        self._boxes = device.zeros((multiprocessors, 2, INNER, _LETTER_BYTES), np.uint8).handle
+        self._boxes = device.zeros((multiprocessors, 2, GPU_INNER, _LETTER_BYTES), np.uint8).handle
         self._stalled = device.zeros(1, np.int32).handle
 
     def queue(self, kind: str, arguments: np.ndarray) -> None:
@@ -123,7 +123,7 @@ class GpuWorkspace:
             self._subtract(top, middle, bottom, left, right)
             self._solve(middle, bottom, left, right)
             return
-        grid, threads = (-(-(right - left) // _WARP),), -(-(bottom - top) // _WARP) * _WARP
+        grid, threads = (-(-(right - left) // _COLUMNS),), -(-(bottom - top) // _WARP) * _WARP
         arguments = (self.matrix, self.n, top, bottom, left, right)
         _launch(self._rows["solve_rows"], grid, threads, *arguments)
 

@@ -1,5 +1,7 @@
 """Tiled LU as tasks in sequential order. This says what runs after what, and computes nothing."""
 
+import math
+
 import numpy as np
 
 from labkit.tasks import Program
@@ -30,6 +32,8 @@ GPU_KINDS = ("panel", *UPDATE_KINDS, "swap_left")
 # Packed tiles of L are kept for this many panels, which bounds how far the panels run ahead.
 LEFT_SLOTS = 4
 RIGHT_SLOTS = 2
+# With fewer columns left, a GPU is waiting for the panels anyway.
+_LEAST_SPLIT = 8192
 
 
 def count_calls(n: int, variant: str, tile: int) -> int:
@@ -91,11 +95,14 @@ def lu_program(n: int, settings: Settings) -> Program:
 
 
 def panel_program(height: int, width: int, settings: Settings) -> Program:
-    """One pivoted panel alone, as the first of its matrix."""
+    """One panel alone, a column at a time, as the first of its matrix."""
     program = Program(KINDS)
     panel = program.handles(-(-height // settings.tile))
-    _pivot_panel(program, 0, panel, width, settings.inner)
-    program.submit("panel_swap", 0, writes=[*panel])
+    if settings.pivoting:
+        _pivot_panel(program, 0, panel, width, settings.inner)
+        program.submit("panel_swap", 0, writes=[*panel])
+    else:
+        _eliminate_panel(program, 0, panel, width)
     return program
 
 
@@ -115,39 +122,42 @@ def _eliminate_panel(program: Program, k: int, panel: np.ndarray, width: int) ->
 
 def _pivot_panel(program: Program, k: int, panel: np.ndarray, width: int, inner: int) -> None:
     """Every tile puts forward a candidate in step c, and every tile reads them all in the next."""
-    rows = k + np.arange(len(panel))
-    steps = np.arange(width + 1)[:, None]
+    rows, steps = k + np.arange(len(panel)), np.arange(width + 1)[:, None]
     candidates = program.handles(width + 2, 1)
-    for start in range(0, width, inner):
-        if start:
-            # As the only writer between two steps, it has the whole panel to itself.
-            program.submit("inner_trsm", k, start, writes=[candidates[start, 0]], priority=-k)
-        block = steps[start : start + inner] if start + inner < width else steps[start:]
-        program.submit(
-            "pivot",
-            k,
-            rows,
-            block,
-            reads=[candidates[block, 0]],
-            writes=[panel],
-            contributes=[candidates[block + 1, 0]],
-            priority=-k,
-        )
+    touched = {"reads": [candidates[:-1]], "writes": [panel], "contributes": [candidates[1:]]}
+    program.submit("pivot", k, rows, steps, **touched, priority=-k)
+    if inner < width:
+        # As the only writer between two steps, each has the whole panel to itself.
+        starts = slice(inner, width, inner)
+        program.submit("inner_trsm", k, steps[starts], writes=[candidates[starts]], priority=-k)
+        program.interleave(inner)
 
 
 def gpu_program(n: int, tile: int, pivoting: bool) -> Program:
-    """The same steps on whole columns of tiles. The next panel, and what it needs, is urgent."""
+    """The same steps on whole columns of tiles, with a priority for each of three streams.
+
+    The next panel, and what it needs, comes first. The other columns are updated in two parts, as
+    in rocHPL, so that one part's swaps and solves hide behind the other's product.
+    """
     program = Program(GPU_KINDS)
     count = -(-n // tile)
     columns = program.handles(count)
     for k in range(count):
-        program.submit("panel", k, writes=[columns[k]], priority=1)
-        following, rest = np.split(np.arange(k + 1, count), [1])
-        for js, priority in (following, 1), (rest, 0):
+        program.submit("panel", k, writes=[columns[k]], priority=2)
+        parts = np.split(np.arange(k + 1, count), [1, max(_near_columns(count - k - 1, tile), 1)])
+        for js, urgent in zip(parts, (True, False, False), strict=True):
             for kind in UPDATE_KINDS if pivoting else UPDATE_KINDS[1:]:
-                writes = [columns[js]]
-                program.submit(kind, k, js, reads=[columns[k]], writes=writes, priority=priority)
+                priority = 2 if urgent else int(kind != "gemm")
+                reads, writes = [columns[k]], [columns[js]]
+                program.submit(kind, k, js, reads=reads, writes=writes, priority=priority)
     if pivoting:
         for j in reversed(range(count - 1)):
             program.submit("swap_left", j, reads=[columns[j + 1]], writes=[columns[j]])
     return program
+
+
+def _near_columns(remaining: int, tile: int) -> int:
+    """The far part is a power of two, since moving the border makes one part await the other."""
+    if remaining * tile < _LEAST_SPLIT or remaining < 3:
+        return remaining
+    return remaining - 2 ** int(math.log2(2 * remaining / 3))

@@ -14,8 +14,8 @@ from labkit.tasks.runtimes import count_workers
 VARIANTS = ("nopiv", "nopivpercolumn", "ppivpercolumn", "ppivblocked")
 PLACES = ("gpu", "cpu")
 AUTOMATIC = "auto"
-INNER = 32
-"""The default width of an inner block, and on a GPU the greatest."""
+CPU_INNER, GPU_INNER = 16, 32
+"""The default widths of an inner block. On a GPU it is also the greatest."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Settings:
     tile: int
     inner: int
     batch: int | None
-    """None until it has been chosen."""
+    """None until it has been chosen. On the CPU, it is then the first panel's."""
     runtime: str
     workers: int
     gpu: DeviceInfo | None
@@ -51,7 +51,7 @@ def default_tile(n: int, on_gpu: bool = False) -> int:
     It does not depend on the workers, so that neither do the last digits of the result.
     """
     if on_gpu:
-        return 256 if n < 12_000 else 512 if n < 24_000 else 1024
+        return 256 if n < 12_000 else 512 if n < 24_000 else 768
     return 96 if n < 2000 else 192 if n < 10_000 else 384
 
 
@@ -85,7 +85,8 @@ def choose(
 
     tile = default_tile(n, bool(gpu)) if tile is None else _positive("tile", tile)
     tile = min(tile, max(n, 1))
-    inner = min(INNER if inner is None else _positive("inner", inner), tile)
+    usual = GPU_INNER if gpu and panel != "cpu" else CPU_INNER
+    inner = min(usual if inner is None else _positive("inner", inner), tile)
     return Settings(
         variant,
         tile,

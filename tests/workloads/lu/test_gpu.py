@@ -122,7 +122,7 @@ def test_streams_keep_the_graphs_order_and_updates_are_batched():
     trace = lu.factor(random(1500), tile=128, device="gpu").trace
     frame = trace.frame
     assert set(frame[frame.kind == "panel"].worker) == {0}
-    assert frame[(frame.kind == "gemm") & (frame.worker == 1)].calls.max() == 10
+    assert frame[(frame.kind == "gemm") & (frame.worker == 2)].calls.max() == 10
     for task in range(len(trace.graph)):
         awaited = trace.graph.awaited_tasks(task)
         assert (trace.end[awaited] <= trace.start[task] + 2e-6).all()
@@ -151,7 +151,7 @@ def test_what_the_gpu_cannot_do_is_refused_by_name():
 @gpu
 @pytest.mark.parametrize(("name", "info"), [("west0479", 0), ("Ragusa16", 1)])
 def test_the_command_uses_the_gpu_and_says_so(cli, shared, name, info):
-    result = cli("lu", shared / "lu" / f"{name}.mtx", "--json", "--device", "auto")
+    result = cli("lu", shared / "lu" / f"{name}.mtx", "--json")
     document = json.loads(result.out)
     assert (result.status, document["info"]) == (info, info)
     assert document["place"].startswith("the GPU")
@@ -162,7 +162,7 @@ def test_hpl_uses_the_gpu_and_skips_what_does_not_fit(cli, shared, tmp_path):
     text = (shared / "lu" / "ampere.dat").read_text().splitlines()
     text[4:6], text[10:12] = ["3", "35 5001 3000000"], ["1", "1"]
     (tmp_path / "HPL.dat").write_text("\n".join(text))
-    result = cli("hpl", tmp_path / "HPL.dat", "--device", "gpu")
+    result = cli("hpl", tmp_path / "HPL.dat")
     assert result.status == 0
     assert "Running on the GPU" in result.out
     assert result.out.count("PASSED") == 2
