@@ -69,7 +69,7 @@ class PrecisionExperiment(Experiment):
     title = "Throughput against correct digits"
     unit = "operations"
     convention = "one flop for each add, multiply, divide or square root, whatever it is made of"
-    axes = ("precision", "operation")
+    axes = ("operation", "precision")
     shown = ("digits", "gflops")
     metrics: Mapping[str, Metric] = {
         "digits": Metric("digits", "max", f"correct digits in the worst of {_SAMPLES:,} results")
