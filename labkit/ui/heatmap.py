@@ -149,7 +149,7 @@ def _ticks(axis: Axis, across: bool, titled: bool = True) -> dict[str, Any]:
     step = max(math.ceil(len(labels) / _MOST_TICKS), 1)
     crowded = across and max(map(len, labels), default=0) * len(labels[::step]) > 40
     return {
-        "title": {"text": text(axis.name) if titled else ""},
+        "title": {"text": text(axis.name) if titled else "", "standoff": 8},
         "tickvals": list(range(0, len(labels), step)),
         "ticktext": list(map(text, labels[::step])),
         "tickangle": -60 if crowded else 0,

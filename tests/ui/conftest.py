@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from types import SimpleNamespace
 
 import nbformat
@@ -66,8 +67,9 @@ def serve(tmp_path_factory):
 
     yield start
     for process in started:
-        for each in [*process.children(recursive=True), process]:
-            each.kill()
+        for each in [*process.children(recursive=True), process] if process.poll() is None else ():
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
 
 
 @pytest.fixture(scope="session")

@@ -31,9 +31,9 @@ class Controls:
         self._touched: str | None = None
         self._sliding: object = None
         self._useful: set[str] = set()
-        self.source = self._menu("Source", "38em", lambda source: session.switch(source))
-        self.x = self._menu("x", "10em", lambda name: session.look(x=name))
-        self.y = self._menu("y", "10em", lambda name: session.look(y=name))
+        self.source = self._menu("Source", "44em", lambda source: session.switch(source))
+        self.x = self._menu("x", "12.5em", lambda name: session.look(x=name))
+        self.y = self._menu("y", "9em", lambda name: session.look(y=name))
         self.fold = self._menu("The rest", "16em", lambda how: session.look(fold=how))
         self.metrics = [self._menu(side, "12.5em", self._measure) for side in ("Left", "Right")]
         self.follow = ipywidgets.Checkbox(

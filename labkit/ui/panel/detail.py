@@ -70,7 +70,7 @@ def _words(trial: Trial, header: Header, experiment: Experiment | None) -> Itera
     if header.convention and "gflops" in trial.metrics:
         yield paragraph(f"Counted as {header.convention}.", "faint")
     if limit := limit_of(trial, header):
-        yield paragraph(f"Modelled: {limit.sentence}")
+        yield paragraph(f"{limit.sentence} (Modelled.)")
     if experiment and (line := experiment.launch_line(trial.config, _backend(trial, header))):
         yield code(line, "launch")
 

@@ -19,6 +19,7 @@ from labkit.ui.view import (
     View,
     first_axes,
     first_metrics,
+    followers,
     having,
     in_scope,
     problem_parameters,
@@ -159,9 +160,10 @@ def _typical(frame: pd.DataFrame, header: Header, usual: Config) -> Config:
     for name, value in {"status": "ok", **usual}.items():
         if len(alike := having(frame, {name: value})):
             frame = alike
-    axes = first_axes(frame, header)
+    axes, grid = first_axes(frame, header), followers(header)
     for name in varying(frame, header.parameters):
-        if name not in axes:
-            frame = frame[frame[name] == frame[name].mode().iat[0]]
+        if name not in (*axes, *grid[-1:]):
+            column = frame[name]
+            frame = frame[column == (column.min() if name in grid else column.mode().iat[0])]
     fastest = int(frame["time"].fillna(np.inf).argmin()) if "time" in frame else 0
     return config_at(frame[list(header.parameters)], fastest)
