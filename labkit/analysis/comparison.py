@@ -49,9 +49,10 @@ class Comparison:
     def __repr__(self) -> str:
         counts, frame, objective = self.counts, self.frame, self.objective
         up, down = ("faster", "slower") if objective.name == "time" else ("better", "worse")
+        origins = " and then ".join(dict.fromkeys(self.provenances))
         lines = [
-            f"{objective.name} of {len(frame):,} shared configurations, {self.provenances[0]} and "
-            f"then {self.provenances[1]}: {counts['better']:,} {up}, {counts['worse']:,} {down}, "
+            f"{objective.name} of {len(frame):,} shared configurations, {origins}: "
+            f"{counts['better']:,} {up}, {counts['worse']:,} {down}, "
             f"{counts['same']:,} the same within noise."
         ]
         if frame["change"].notna().any():

@@ -57,9 +57,11 @@ def explain_results(results: Results, objective: Objective) -> Explanation:
     factors = [Factor(term.name, round(min(term.gain, 1), 4), _kind(term)) for term in terms]
     factors.sort(key=lambda factor: -factor.share)
     explained = min(sum(term.gain for term in patterns.terms), 1)
+    few = len(patterns.values) < _FEW_ROWS
     sentences = [
         *(_found(patterns, objective, explained) if factors else [_nothing(patterns, objective)]),
-        *_winner(results.header, objective, table),
+        # The best of pure noise is only the luckiest.
+        *(_winner(results.header, objective, table) if factors or few else ()),
         *filter(None, [efficiency_warning(results)]),
         *_caveats(results, patterns),
     ]

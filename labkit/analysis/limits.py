@@ -42,7 +42,8 @@ def limit_of(trial: Trial, header: Header) -> Limit | None:
     if not roof:
         return None
     cause = {
-        "memory traffic": "The usual causes are scattered accesses, bank conflicts and too few loads in flight",
+        "memory traffic": "The usual causes are scattered accesses, bank conflicts and too few "
+        "loads in flight",
         "arithmetic": "The usual causes are uncounted instructions and long dependent chains",
     }[roof]
     return Limit(roof, f"The nearest limit is {roof}, yet it reaches only {reached}. {cause}.")
@@ -71,7 +72,8 @@ def _of_shape(launch: Launches, time_ms: float) -> Limit | None:
     per_sm, warps = float(launch.per_sm[0]), int(launch.warps[0])
     if blocks < _UNEVEN * sms:
         return _limit(
-            "too few blocks", f"with {blocks:,}, {sms - blocks} of the {sms} SMs have nothing to do"
+            "too few blocks",
+            f"the launch has {blocks}, so {sms - blocks} of the {sms} SMs stay idle",
         )
     if launch.balance[0] < _UNEVEN:
         return _limit(

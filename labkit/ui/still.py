@@ -36,7 +36,9 @@ def png(figure: go.Figure) -> bytes:
 
 
 def _plain(markup: object) -> str:
-    return html.unescape(re.sub(r"<[^>]*>", "", str("" if markup is None else markup).replace("<br>", "\n")))
+    return html.unescape(
+        re.sub(r"<[^>]*>", "", str("" if markup is None else markup).replace("<br>", "\n"))
+    )
 
 
 def _colour(css: str) -> Any:
@@ -76,10 +78,12 @@ class _Sheet:
         scaled = any(t.type == "heatmap" or t.marker.showscale for t in traces)
         spare = 1 - max(((axis.domain or (0, 1))[1] for axis in figure.select_xaxes()), default=1)
         right = 20 + legend + max(_BAR_ROOM * scaled - spare * _WIDTH, 0)
-        bottom = 75 if layout.xaxis.tickangle else 55
+        tilted = layout.xaxis.ticktext if layout.xaxis.tickangle else None
+        bottom = 55 + 6 * max((len(_plain(label)) for label in tilted or ()), default=0)
         words = [
             len(y) for t in traces if t.y is not None and len(t.y) and _worded(t.y) for y in t.y
         ]
+        words += [len(_plain(tick)) for tick in layout.yaxis.ticktext or ()]
         left, top = 50 + 6 * max([4, *words]), layout.margin.t or 75
         self.box = (left, bottom, _WIDTH - left - right, self.height - bottom - top)
         self.plots: dict[tuple[str, str], Axes] = {}
