@@ -9,11 +9,12 @@ from pathlib import Path
 import nbformat
 import pytest
 
+from labkit.bench.table import with_table
 from labkit.experiment.recording import shipped
 from labkit.experiment.results_file import read_header
 from labkit.folders import NOTEBOOKS
 from labkit.ui.saving import executed
-from labkit.workloads import find_experiment
+from labkit.workloads.record import recordings
 from labkit.workloads.record import recordings
 
 ROOT = Path(__file__).parents[1]
@@ -75,4 +76,11 @@ def test_no_recording_is_stale(name):
     elif name.startswith("custom-"):  # a lesson defines these
         assert header.kernel_hash == recordings([name])[0].experiment.kernel_hash()
     else:
-        assert header.kernel_hash == find_experiment(header.experiment).kernel_hash()
+        (recipe,) = (each for each in recordings([name]) if each.name == name)
+        assert header.kernel_hash == recipe.experiment.kernel_hash()
+
+
+def test_the_table_of_benchmarks_is_the_recorded_one():
+    page = (ROOT / "docs" / "benchmarks.md").read_text()
+    assert "| `sincos` |" in page
+    assert with_table(page) == page

@@ -10,10 +10,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from labkit.experiment import Header
 from labkit.experiment.results import sort_key
 
 FOLDS = ("held", "best", "median")
 MOST_CELLS = 64  # along one axis; past this, neighbouring values share a cell
+
+
+def in_order(values: Iterable[Any], name: str, header: Header | None) -> list[Any]:
+    """Numbers by size, and then words as the experiment lists them."""
+    allowed = header.space.get(name, {}).get("allowed", ()) if header else ()
+    places = {word: place for place, word in enumerate(allowed, 1) if isinstance(word, str)}
+    return sorted(values, key=lambda value: (places.get(value, 0), sort_key(value)))
 
 
 @dataclass(frozen=True)
@@ -24,9 +32,11 @@ class Axis:
     values: list[Any]
 
     @classmethod
-    def over(cls, name: str, frames: Iterable[pd.DataFrame]) -> "Axis":
+    def over(
+        cls, name: str, frames: Iterable[pd.DataFrame], header: Header | None = None
+    ) -> "Axis":
         found = {v for f in frames if name in f for v in f[name].dropna().unique().tolist()}
-        return cls(name, sorted(found, key=sort_key) if name else [""])
+        return cls(name, in_order(found, name, header) if name else [""])
 
     @property
     def shared(self) -> int:

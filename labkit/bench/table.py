@@ -9,7 +9,9 @@ from typing import Any
 from labkit.folders import DATA
 
 _TABLE = re.compile(r"^\| Benchmark \|.*?\n\n", re.MULTILINE | re.DOTALL)
-_HEAD = "| Benchmark | labkit | Baseline | Ratio | The baseline is | On |\n|---|--:|--:|--:|---|---|\n"
+_HEAD = (
+    "| Benchmark | labkit | Baseline | Ratio | The baseline is | On |\n|---|--:|--:|--:|---|---|\n"
+)
 
 
 def _figure(value: float) -> str:

@@ -72,7 +72,7 @@ def fold_results(
     trials = having(scope, dict(view.held(header).items() - view.scope(header).items()))
     possible = trials[:0] if possible is None else possible
     spanned = [scope, possible, *([] if outline is None else [outline])]
-    x, y = Axis.over(view.x, spanned), Axis.over(view.y, spanned)
+    x, y = (Axis.over(name, spanned, header) for name in (view.x, view.y))
     loose = {n: v for n, v in view.config.items() if n not in (view.x, view.y, *view.held(header))}
     nearness = remoteness(trials, loose, header) if view.fold == "held" else None
     cells, ranges = [], []
@@ -189,7 +189,11 @@ def _cells(sheet: Sheet, side: int, right: float) -> list[dict[str, Any]]:
 
     xs, ys = ([text(f"{a.name}={s}") * bool(a.name) for s in a.labels] for a in (sheet.x, sheet.y))
     gap = int(max(shape) <= _MOST_GAPPED)
-    grid = {"type": "heatmap", "x": list(range(shape[1])), "y": list(range(shape[0]))}
+    grid: dict[str, Any] = {
+        "type": "heatmap",
+        "x": list(range(shape[1])),
+        "y": list(range(shape[0])),
+    }
     grid |= {"xgap": gap, "ygap": gap}
     values = grid | {
         "z": cells.values.tolist(),

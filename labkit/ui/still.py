@@ -174,7 +174,10 @@ class _Sheet:
                 ("right" in place) - ("left" in place),
                 ("top" in place) - ("bottom" in place),
             )
-            align = {"ha": ("center", "left", "right")[dx], "va": ("center", "bottom", "top")[dy]}
+            align: Any = {
+                "ha": ("center", "left", "right")[dx],
+                "va": ("center", "bottom", "top")[dy],
+            }
             for at, word in zip(zip(x, y, strict=True), words, strict=True):
                 axes.annotate(
                     _plain(word), at, (4 * dx, 4 * dy), textcoords="offset points", **align
@@ -283,14 +286,14 @@ class _Sheet:
             )
         for note in self.layout.annotations if self.plots else ():
             axes, transform = self._placed(note)
-            at = [
+            x, y = (
                 10.0**value if ref[0] != "p" and " " not in ref and self._axis(ref).type == "log"
                 else value
                 for ref, value in ((note.xref or "x", note.x), (note.yref or "y", note.y))
-            ]  # fmt: skip
+            )  # fmt: skip
             align = {"ha": note.xanchor, "va": note.yanchor}
             align = {k: "center" if v in (None, "auto", "middle") else v for k, v in align.items()}
-            axes.text(*at, _plain(note.text), transform=transform, **align)
+            axes.text(x, y, _plain(note.text), transform=transform, **align)
         for shape in self.layout.shapes if self.plots else ():
             axes, transform = self._placed(shape)
             ink, dash = _colour(shape.line.color or "gray"), _DASHES.get(shape.line.dash, "-")

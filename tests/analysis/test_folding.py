@@ -3,7 +3,8 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from labkit.analysis.folding import MOST_CELLS, Axis, fold
+from labkit.analysis.folding import MOST_CELLS, Axis, fold, in_order
+from labkit.experiment import DeviceRecord, Header
 
 rows = st.lists(
     st.tuples(st.integers(0, 3), st.sampled_from("pq"), st.floats(1, 9) | st.just(np.nan)),
@@ -34,3 +35,9 @@ def test_a_long_axis_shares_cells_and_mixed_values_keep_an_order():
     assert long.cells(frame).tolist() == [value // 4 for value in frame["long"]]
     assert mixed.labels == ["0.5", "2", "10", "auto"]
     assert mixed.cells(frame)[:4].tolist() == [1, 3, 2, 0]
+
+
+def test_words_keep_the_experiments_order():
+    space = {"p": {"allowed": ["single", "double", 8, 2]}}
+    header = Header("toy", ["p"], {}, DeviceRecord(""), space=space)
+    assert in_order({"double", 8, "single", 2}, "p", header) == [2, 8, "single", "double"]

@@ -28,7 +28,8 @@ def browser():
     if not chromium:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Chromium")
     with playwright.sync_playwright() as driver:
-        launched = driver.chromium.launch(executable_path=chromium)
+        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        launched = driver.chromium.launch(executable_path=chromium, args=[offline])
         yield launched
         launched.close()
 

@@ -7,6 +7,8 @@ import time
 import psutil
 import pytest
 
+from labkit.cli.lab import copy_notebooks
+
 pytestmark = pytest.mark.browser
 
 RECORDED = "import labkit\nlabkit.panel('sincos', {'size': 320, 'loops': 1}, source='recorded')"
@@ -81,7 +83,8 @@ def test_a_sweep_fills_in_stop_stops_and_a_restart_leaves_no_worker(run_notebook
     handle(page, "loops").press("ArrowLeft")
     changed_cells(page, stopped)
     page.get_by_text("At the sliders:").wait_for()
-    assert (left := workers(lab))
+    left = workers(lab)
+    assert left
     page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
     while any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in left):
         time.sleep(0.1)
@@ -101,3 +104,15 @@ def test_each_step_of_a_slider_is_drawn(run_notebook):
     print(
         f"slider to picture: median {statistics.median(delays):.0f} ms, most {max(delays):.0f} ms"
     )
+
+
+def test_the_first_lesson_runs_as_an_app(serve, page):
+    def voila(folder, port):
+        copy_notebooks(folder)
+        return ["voila", folder, "--no-browser", "--Voila.ip=127.0.0.1", f"--port={port}"]
+
+    page.goto(f"{serve(voila).url}/voila/render/00-start-here.ipynb", wait_until="commit")
+    first = changed_cells(page, None)
+    handle(page, "bz").first.press("ArrowRight")
+    assert changed_cells(page, first) != first
+    assert not page.get_by_text("import labkit").count()

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from labkit.analysis.folding import Axis, cell_numbers
+from labkit.analysis.folding import Axis, cell_numbers, in_order
 from labkit.errors import LabError
 from labkit.experiment import Config, LiveRunner, Logbook, Parameter, Results, Selection, Value
 from labkit.experiment.header import measured_header
-from labkit.experiment.results import sort_key, with_launch_sizes
+from labkit.experiment.results import with_launch_sizes
 from labkit.experiment.space import config_at, nearest
 from labkit.experiment.sweep import Sweep
 from labkit.experiment.table import argument_names
@@ -79,7 +79,7 @@ class Live(Source):
             name, frame = parameter.name, grids if parameter.follows else outline
             found = frame[name].unique().tolist() if name in frame else []
             values = {*self._offered(parameter), *found, config[name]}
-            stops[name] = sorted(values, key=sort_key)
+            stops[name] = in_order(values, name, self._header)
         return stops
 
     def _offered(self, parameter: Parameter) -> Sequence[Value]:
@@ -119,8 +119,7 @@ class Live(Source):
         chosen = self._lists | {name: [value] for name, value in held.items()}
         broad = [name for name in problem_parameters(self._header) if name in (view.x, view.y)]
         ranges = [
-            sorted({*self._offered(self._space[name]), view.config[name]}, key=sort_key)
-            for name in broad
+            dict.fromkeys([*self._offered(self._space[name]), view.config[name]]) for name in broad
         ]
         # One at a time, since a size that does not fit would spoil the whole list.
         tables = [

@@ -19,7 +19,7 @@ from labkit.search.run import Plan, Search
 from labkit.ui.heatmap import Sheet, fold_results
 from labkit.ui.panel.jobs import Jobs
 from labkit.ui.panel.source import Source, Steps
-from labkit.ui.view import MODELLED, View, first_metrics, in_scope, remoteness
+from labkit.ui.view import MODELLED, first_metrics, in_scope, remoteness
 
 
 class Session:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from labkit.analysis.folding import in_order
 from labkit.errors import LabError
 from labkit.experiment import Config, Experiment, Header, Logbook, Replay, Results, Selection, Value
 from labkit.experiment.parameter import several
-from labkit.experiment.results import sort_key
 from labkit.experiment.results_file import Reader
 from labkit.experiment.space import config_at
 from labkit.ui.panel.source import Source, Steps
@@ -105,7 +105,7 @@ class Stored(Source):
             columns = {
                 n: (self._whole.frame if n in broad else scope)[n] for n in header.parameters
             }
-            stops = {n: sorted(c.unique().tolist(), key=sort_key) for n, c in columns.items()}
+            stops = {n: in_order(c.unique().tolist(), n, header) for n, c in columns.items()}
             self._stops = scope, stops
         return self._stops[1]
 
