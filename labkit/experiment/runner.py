@@ -67,9 +67,12 @@ class LiveRunner:
         if self.device == simulator.SIMULATOR:
             return None, dict.fromkeys(("time", *self.experiment.shown), simulator.NO_TIMINGS)
         asked = [meter for meter in ("counters", "energy") if getattr(self.settings, meter)]
+        self._interrupted.clear()
         try:
             ceilings, problems = self._worker_with(1).call("survey", ["trace", *asked])
         except WorkerLost as lost:
+            if self._interrupted.is_set():
+                raise Interrupted from None
             raise LabError(f"{self.device.name} could not be set up: {lost}") from None
         for meter in asked:
             if problems[meter]:

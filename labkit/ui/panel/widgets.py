@@ -38,7 +38,7 @@ class Panel:
         parts = [*self._controls.above, self._point, self._plot, *self._controls.below]
         style = ipywidgets.HTML(STYLE, layout={"display": "none"})
         self._box = ipywidgets.VBox([style, *parts, self._progress, self._notes, self._detail])
-        self._box.add_class("labkit-panel").add_class("mathjax_ignore")
+        self._box.add_class("labkit-panel")
         self._warning = ""
         self._judged: object = None  # the trials that the warning is about
         self._output: Any = None
