@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -112,7 +113,12 @@ def _kernel_tuner_rate(tuner: Any, index: int, blocks: Any) -> float:
     source = (KERNELS / "peer_sincos.cu").read_text(encoding="utf-8")
     shapes = {tuple(block) for block in blocks.tolist()}
     sides = {f"block_size_{a}": sorted({s[i] for s in shapes}) for i, a in enumerate("xyz")}
-    with contextlib.redirect_stdout(sys.stderr):
+    runtime = require("cupy", "cuda").cuda.runtime
+    properties = runtime.getDeviceProperties(index)
+    # CuPy reads the card's UUID as a C string, and Kernel Tuner fails if that is not 16 bytes.
+    properties["uuid"] = properties["uuid"][:16].ljust(16, b"\0")
+    whole_uuid = mock.patch.object(runtime, "getDeviceProperties", lambda _: properties)
+    with whole_uuid, contextlib.redirect_stdout(sys.stderr):
         trials, _ = tuner.tune_kernel(
             "sincos_no_loop",
             source,
