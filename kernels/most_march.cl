@@ -12,6 +12,7 @@
 
 #define COLUMNS (CELLS * LANES)
 #define OVERLAP ((STEPS + COLUMNS - 1) / COLUMNS * COLUMNS)
+#define ENDS (CELLS == 1 ? BX : 2 * BX)
 
 INLINE void load(Cell *row, __global const real *state, __global const real *celerity, int x, int y,
                  int pitch, bool inside) {
@@ -37,22 +38,22 @@ INLINE void store(const Cell *row, __global real *state, int x, int y, int pitch
     write_run(at + 2 * pitch, a);
 }
 
-INLINE void east_stage(Cell *row, LOCAL_POINTER Cell *ends, real ratio, int x, int west, int east) {
+INLINE void east_stage(Cell *row, LOCAL_POINTER Cell *ends, real ratio, int x, Edges edges) {
     int item = get_local_id(0);
     LOCAL_POINTER Cell *last_cells = CELLS == 1 ? ends : ends + BX;
     ends[item] = row[0];
     last_cells[item] = row[CELLS - 1];
     barrier(CLK_LOCAL_MEM_FENCE);
     sweep_east(row, last_cells[item > 0 ? item - 1 : 0], ends[item + 1 < BX ? item + 1 : item],
-               ratio, x, west, east);
+               ratio, x, edges);
 }
 
 // Takes row y + 1 and gives back row y, which waited in `held` with the faces to its south.
 INLINE void north_stage(Cell *row, Cell *held, Face *below, real ratio, real curvature, int y,
-                        int south, int north) {
+                        Edges edges) {
     Face above[CELLS];
-    EACH_CELL above[i] = face(held[i], turned(row[i]));
-    sweep_north(held, below, above, ratio, curvature, y, south, north);
+    EACH_CELL above[i] = face(held[i], turned(row[i]), ratio);
+    sweep_north(held, below, above, ratio, curvature, y, edges);
     EACH_CELL {
         Cell taken = turned(row[i]);
         row[i] = turned(held[i]);
@@ -61,14 +62,12 @@ INLINE void north_stage(Cell *row, Cell *held, Face *below, real ratio, real cur
     }
 }
 
-__kernel void GROUP_SIZE(BX, 1, 1)
-    most_march(__global const real *restrict before, __global real *restrict after, int span,
-               GRID RECORDS) {
-    // Eastward sweeps use the two halves in turn, so that one barrier a sweep is enough.
-    __local Cell ends[2][CELLS == 1 ? BX : 2 * BX];
-    int offset = (int)get_local_id(0) * COLUMNS;
-    int x = (int)get_group_id(0) * (BX * COLUMNS - 2 * OVERLAP) - OVERLAP + offset;
-    int first = (int)get_group_id(1) * span, last = min(first + span, height);
+// The patch starts at column `left` and finishes the rows from `first` up to `last`.
+INLINE void march(__global const real *restrict before, __global real *restrict after,
+                  LOCAL_POINTER Cell *ends, int left, int first, int last, bool near_edge,
+                  GRID RECORDS) {
+    Edges edges = {near_edge, west, east, south, north};
+    int offset = (int)get_local_id(0) * COLUMNS, x = left + offset;
     bool on_grid = x >= 0 && x < pitch;
     bool owned = on_grid && offset >= OVERLAP && offset < BX * COLUMNS - OVERLAP;
     int end = min(last + STEPS, height);
@@ -79,7 +78,7 @@ __kernel void GROUP_SIZE(BX, 1, 1)
     for (int step = 0; step < STEPS; step++)
         EACH_CELL {
             held[step][i] = land();
-            below[step][i] = face(land(), land());
+            below[step][i] = face(land(), land(), ry);
         }
 
     load(next, before, celerity, x, first - STEPS, pitch, on_grid && first >= STEPS);
@@ -93,16 +92,37 @@ __kernel void GROUP_SIZE(BX, 1, 1)
         for (int step = 0; step < STEPS; step++) {
             int y = front - step - 1;
             bool north_first = (step + NORTHWARD) & 1;
+            bool recorded = RECORD && owned && y >= first && y < last;
+            Marks marks = MARKS_AT(recorded ? x : 0, recorded ? y : 0);
             if (north_first)
-                north_stage(row, held[step], below[step], ry, CURVATURE(y), y, south, north);
-            east_stage(row, ends[(front * STEPS + step) & 1],
-                       EASTWARD_RATIO(north_first ? y : y + 1), x, west, east);
+                north_stage(row, held[step], below[step], ry, CURVATURE(y), y, edges);
+            east_stage(row, ends + ((front * STEPS + step) & 1) * ENDS,
+                       EASTWARD_RATIO(north_first ? y : y + 1), x, edges);
             if (!north_first)
-                north_stage(row, held[step], below[step], ry, CURVATURE(y), y, south, north);
-            if (RECORD && owned && y >= first && y < last)
-                RECORD_CELLS(row, x, y, step + 1);
+                north_stage(row, held[step], below[step], ry, CURVATURE(y), y, edges);
+            if (recorded)
+                RECORD_CELLS(row, marks, x, y, step + 1);
         }
         if (owned && front - STEPS >= first)
             store(row, after, x, front - STEPS, pitch);
     }
+}
+
+#define MARCH(near_edge)                                                                           \
+    march(before, after, ends, left, first, last, near_edge, celerity, rows, ry, pitch, height,    \
+          west, east, south, north RECORDS_PASSED)
+
+__kernel void GROUP_SIZE(BX, 1, 1)
+    most_march(__global const real *restrict before, __global real *restrict after, int span,
+               GRID RECORDS) {
+    // Eastward sweeps use the two halves in turn, so that one barrier a sweep is enough.
+    __local Cell ends[2 * ENDS];
+    int left = (int)get_group_id(0) * (BX * COLUMNS - 2 * OVERLAP) - OVERLAP;
+    int first = (int)get_group_id(1) * span, last = min(first + span, height);
+    // Most patches touch no open edge, and on a GPU they gain from a loop that tests for none.
+    if (LANES > 1 || left <= west || (left <= east && east < left + BX * COLUMNS) ||
+        first - STEPS <= south || (first <= north && north < last + STEPS))
+        MARCH(true);
+    else
+        MARCH(false);
 }

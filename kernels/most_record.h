@@ -16,21 +16,32 @@
         __global real *restrict events, __global real *restrict traces,                            \
         __global int *restrict alarm, __global const int *restrict probe_starts,                   \
         __global const int *restrict probe_columns, real threshold, int done
-#define RECORD_CELLS(row, x, y, step)                                                              \
-    record(row, x, y, done + (step), pitch, height, firsts, peaks, events, traces, alarm,          \
-           probe_starts, probe_columns, threshold)
+#define RECORDS_PASSED                                                                             \
+    , firsts, peaks, events, traces, alarm, probe_starts, probe_columns, threshold, done
+#define MARKS_AT(x, y) marks_at(x, y, pitch RECORDS_PASSED)
+#define RECORD_CELLS(row, marks, x, y, step)                                                       \
+    record(row, marks, x, y, done + (step), pitch, height RECORDS_PASSED)
+
+// What `record` compares with. It is read before the sweeps, which then hide the wait for memory.
+typedef struct {
+    Run first, peak;
+    int first_probe, last_probe;
+} Marks;
+
+INLINE Marks marks_at(int x, int y, int pitch RECORDS) {
+    size_t at = (size_t)y * pitch + x;
+    Marks marks = {read_run(firsts + at), read_run(peaks + at), probe_starts[y],
+                   probe_starts[y + 1]};
+    return marks;
+}
 
 // Written so that NaN counts as drained.
 INLINE mask drained(Cell c) { return c.c0 > 0 && !(c.c0 + c.a > 0); }
 
-INLINE void record(const Cell *row, int x, int y, int step, int pitch, int height,
-                   __global const real *restrict firsts, __global real *restrict peaks,
-                   __global real *restrict events, __global real *restrict traces,
-                   __global int *restrict alarm, __global const int *restrict probe_starts,
-                   __global const int *restrict probe_columns, real threshold) {
+INLINE void record(const Cell *row, Marks marks, int x, int y, int step, int pitch,
+                   int height RECORDS) {
     size_t at = (size_t)y * pitch + x;
-    int first_probe = probe_starts[y], last_probe = probe_starts[y + 1];
-    Run first = read_run(firsts + at), peak = read_run(peaks + at);
+    Run first = marks.first, peak = marks.peak;
     lanes eta[CELLS];
     mask moved[CELLS];
     bool higher = false, stirred = false;
@@ -61,7 +72,7 @@ INLINE void record(const Cell *row, int x, int y, int step, int pitch, int heigh
     }
 
 #pragma unroll 1
-    for (int probe = first_probe; probe < last_probe; probe++)
+    for (int probe = marks.first_probe; probe < marks.last_probe; probe++)
         EACH_CELL {
             int lane = probe_columns[probe] - x - i;
             if (lane >= 0 && lane < LANES)
@@ -69,6 +80,9 @@ INLINE void record(const Cell *row, int x, int y, int step, int pitch, int heigh
         }
 }
 #else
+typedef int Marks;
 #define RECORDS
-#define RECORD_CELLS(row, x, y, step) ((void)0)
+#define RECORDS_PASSED
+#define MARKS_AT(x, y) 0
+#define RECORD_CELLS(row, marks, x, y, step) ((void)marks)
 #endif

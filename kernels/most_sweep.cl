@@ -36,16 +36,18 @@ __kernel void GROUP_SIZE(BX, BY, 1)
     Cell lo = FETCH(x - DX * LANES, y - DY), hi = FETCH(x + DX * LANES, y + DY);
 #endif
     if (x < pitch && y < height) {
+        Edges edges = {true, west, east, south, north};
+        Marks marks = MARKS_AT(x, y);
 #if NORTHWARD
-        Face below = face(lo, here), above = face(here, hi);
-        sweep_north(&here, &below, &above, ry, CURVATURE(y), y, south, north);
+        Face below = face(lo, here, ry), above = face(here, hi, ry);
+        sweep_north(&here, &below, &above, ry, CURVATURE(y), y, edges);
 #else
-        sweep_east(&here, lo, hi, EASTWARD_RATIO(y), x, west, east);
+        sweep_east(&here, lo, hi, EASTWARD_RATIO(y), x, edges);
 #endif
         __global real *at = after + (size_t)y * 3 * pitch + x;
         WRITE(at + DY * pitch, here.u);
         WRITE(at + DX * pitch, here.v);
         WRITE(at + 2 * pitch, here.a);
-        RECORD_CELLS(&here, x, y, 1);
+        RECORD_CELLS(&here, marks, x, y, 1);
     }
 }

@@ -5,6 +5,7 @@ from dataclasses import fields
 
 from labkit.devices import DeviceInfo
 from labkit.experiment import Case, Config, Experiment, Metric, Parameter, Space, Work, Workbench
+from labkit.experiment.experiment import backend_parameter
 from labkit.folders import KERNELS as KERNEL_FOLDER
 from labkit.parallel import Team, open_team
 from labkit.workloads import device_counts
@@ -83,8 +84,11 @@ class Strips(_Most):
     def space(self, device: DeviceInfo) -> Space:
         best = default_rung(device, (1, 1), None, "single").kernel
         kernel = Parameter("kernel", KERNELS, (best,), "the rung of the ladder, in its usual shape")
-        parameters = [*problem_parameters(device), kernel, *device_counts.device_parameters(device)]
-        return Space(parameters, [memory_rule(device)])
+        parameters = [*problem_parameters(device), backend_parameter(device), kernel]
+        return Space(
+            [*parameters, *device_counts.device_parameters(device)],
+            [memory_rule(device), device_counts.ONE_PROCESS_NEEDS_OPENCL],
+        )
 
     def ranks(self, config: Config) -> int:
         return device_counts.ranks_for(config)

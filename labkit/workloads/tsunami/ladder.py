@@ -15,8 +15,10 @@ PRECISIONS: dict[str, type[np.floating]] = {"single": np.float32, "double": np.f
 MAX_STEPS = 8
 # A work-item this wide computes with OpenCL vectors, which is what a CPU needs.
 CPU_CELLS = 16
-# Twice 53: the adds and multiplies of `head`, `face` and `swept` in most.h, each done once a sweep.
-FLOPS_PER_CELL = 106
+# Twice 44: the adds and multiplies of `face` and `swept` in most.h, each done once for a cell.
+FLOPS_PER_CELL = 88
+# A march longer than this, for each step of its trip, gains nothing.
+_MARCH_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,12 @@ def default_rung(
         bx, by, cells = (64, 4, 1) if gpu else (8, 16, CPU_CELLS)
         return Rung(kernel, bx, by, cells, precision=precision)
     bx, cells = (128, 4 if precision == "single" else 2) if gpu else (32, CPU_CELLS)
-    rung = Rung(kernel, bx, 1, cells, 2 if kernel == "multistep" else 1, precision)
-    # Long marches repeat the fewest rows, but there must be enough of them to fill the device.
+    trip = 1 if kernel == "fused" else 4 if gpu else 2
+    rung = Rung(kernel, bx, 1, cells, trip, precision)
+    # Long marches repeat the fewest rows, but they should fill the device in whole waves. A GPU's
+    # registers hold four work-groups of fused on each multiprocessor, and two of multistep.
+    at_once = device.limits.multiprocessors * (4 if trip == 1 else 2)
     across = math.ceil(shape[1] / rung.columns)
-    rows = shape[0] * across // (8 * device.limits.multiprocessors)
-    return dataclasses.replace(rung, by=int(np.clip(rows, 8, 64)))
+    waves = math.ceil(shape[0] * across / (at_once * _MARCH_ROWS * trip))
+    rows = math.ceil(shape[0] / max(waves * at_once // across, 1))
+    return dataclasses.replace(rung, by=max(rows, 4))

@@ -113,8 +113,8 @@ def test_a_lake_at_rest_stays_exactly_at_rest(device, kernel):
         ("most_sweep.cl", {"BY": 4, "TILED": 0, "CELLS": 1, "DOUBLE": 0}),
         ("most_sweep.cl", {"BY": 4, "TILED": 1, "CELLS": 1, "DOUBLE": 1}),
         ("most_march.cl", {"STEPS": 1, "CELLS": 4, "DOUBLE": 0}),
-        ("most_march.cl", {"STEPS": 2, "CELLS": 4, "DOUBLE": 0}),
-        ("most_march.cl", {"STEPS": 2, "CELLS": 2, "DOUBLE": 1}),
+        ("most_march.cl", {"STEPS": 4, "CELLS": 4, "DOUBLE": 0}),
+        ("most_march.cl", {"STEPS": 4, "CELLS": 2, "DOUBLE": 1}),
         ("most_wrap.cl", {"CELLS": 1, "DOUBLE": 0}),
     ],
 )
