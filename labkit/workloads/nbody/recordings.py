@@ -36,12 +36,9 @@ RECORDINGS = (
     ),
     Recording(
         "nbody-run-gpu",
-        "Whole integrations on one GPU, and on ranks that share it",
+        "Whole integrations on one GPU",
         RunExperiment(),
-        [
-            {"n": _COUNTS[2:-1], "devices": 1},
-            {"n": 2**15, "devices": 2},
-        ],
+        [{"n": _COUNTS[2:-1], "devices": 1, "until": 2**-4}],
         settings=Settings(repeats=1),
     ),
     Recording(
