@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from labkit.analysis.launch_model import DISPATCH_US, Launches
@@ -105,15 +106,16 @@ def _of_shape(launch: Launches, time_ms: float) -> Limit | None:
 def efficiency_warning(results: Results) -> str | None:
     """The worst case in which the highest sm_efficiency is not a problem's fastest launch."""
     header, frame = results.header, results.frame
-    if not {"time", "sm_efficiency"} <= set(results.metrics):
+    if not {"time", "sm_efficiency"} <= set(header.metrics) & set(frame):
         return None
-    frame = frame[frame["status"] == "ok"].dropna(subset=["time", "sm_efficiency"])
+    frame = frame.loc[frame["status"] == "ok", [*header.parameters, "time", "sm_efficiency"]]
+    frame = frame.dropna(subset=["time", "sm_efficiency"])
     problem = [
         name
         for name in header.parameters
         if name.lower() in SIZES or any(map(header.space.get(name, {}).get, ("setup", "fixed")))
     ]
-    groups = frame.groupby([frame[name] for name in problem] or [frame["status"]], dropna=False)
+    groups = frame.groupby([frame[name] for name in problem] or np.zeros(len(frame)), dropna=False)
     busiest, fastest = groups["sm_efficiency"].idxmax(), groups["time"].idxmin()
     slowdowns = frame["time"][busiest].to_numpy() / frame["time"][fastest].to_numpy()
     if not len(slowdowns) or slowdowns.max() < _SLOWER:

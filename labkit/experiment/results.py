@@ -30,7 +30,7 @@ FACTORS = {
     "blocks": [("gx", "gy", "gz")],
 }
 _METHOD = (*DERIVED, "checked", "timed_by", "cache_state", "sm_efficiency_by", "roof")
-_CHUNK = 20_000
+_CHUNK = 5_000
 
 
 class Results:
@@ -133,6 +133,10 @@ class Results:
                     values = [row[name] for row in self._rows]
                     if not all(isinstance(value, float) for value in values):
                         frame[name] = pd.Series(values, dtype=object)
+            # Each line of a file brings its own copy of every word: most of the memory.
+            for name in [name for name in frame if pd.api.types.is_string_dtype(frame[name])]:
+                codes, words = frame[name].factorize(use_na_sentinel=False)
+                frame[name] = words.take(codes)
             self._chunks.append(self._completed(frame))
             self._rows = []
 

@@ -19,6 +19,7 @@ from labkit.meters.timeline import Timeline
 
 MOST_TRIALS = 5_000_000
 MOST_LINE_BYTES = 2**24
+_NUMBERS, _VALUES = {bool, int, float}, {bool, int, float, str}
 
 
 def timelines_path(path: Path) -> Path:
@@ -138,7 +139,8 @@ class _Lines:
                         self.torn = f"{path}: line {number}"
                         return
                     self._offset, self._number = self._offset + len(line), number + whole
-                    yield from ((number, record) for record in records)
+                    for record in records:
+                        yield number, record
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise LabError(f"{path} is damaged: it is not a whole gzip file ({error}).") from error
         except OSError as error:
@@ -162,13 +164,15 @@ def _header(path: Path, records: Iterator[tuple[int, Any]]) -> Header:
 
 
 def _trial(record: Mapping[str, Any], header: Header) -> Trial:
-    config = {name: record["config"][name] for name in header.parameters}
+    config = record["config"]
+    if tuple(config.keys()) != header.parameters:
+        config = {name: config[name] for name in header.parameters}
     status, metrics = record["status"], record["metrics"]
     if status not in STATUSES:
         raise ValueError(f"its status is {status!r}")
-    if not all(isinstance(value, int | float | str) for value in config.values()):
+    if not _VALUES.issuperset(map(type, config.values())):
         raise ValueError("a parameter is neither a number nor a word")
-    if not all(isinstance(value, int | float) for value in metrics.values()):
+    if not _NUMBERS.issuperset(map(type, metrics.values())):
         raise ValueError("a metric is not a number")
     return Trial(
         config,

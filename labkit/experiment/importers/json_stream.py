@@ -12,6 +12,7 @@ from typing import Any, TextIO
 _CHUNK = 2**20
 _MOST_VALUE_CHARACTERS = 2**24
 _NOT_SPACE = re.compile(r"\S")
+_PLAIN_KEY = re.compile(r'"([^"\\]*)":')
 # All that can be left of a number, a word or a string that the end of the text cut short.
 _CUT_TOKEN = re.compile(r'[\w.+\\-]*\s*|"(?:[^"\\]|\\.)*\\?')
 
@@ -36,8 +37,11 @@ class JsonStream:
     def names(self) -> Iterator[str]:
         """An object's keys. The caller reads each one's value before asking for the next."""
         for _ in self._members("{", "}"):
-            key = self.value()
-            self._take(":")
+            if plain := _PLAIN_KEY.match(self._text, self._at):
+                key, self._at = plain[1], plain.end()
+            else:
+                key = self.value()
+                self._take(":")
             yield key
 
     def items(self) -> Iterator[Any]:
@@ -65,7 +69,9 @@ class JsonStream:
         self._take(opening)
         while self._peek() != closing:
             yield
-            if self._peek() != closing:
+            if self._text.startswith(",", self._at):
+                self._at += 1
+            elif self._peek() != closing:
                 self._take(",")
         self._take(closing)
 

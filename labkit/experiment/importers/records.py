@@ -16,7 +16,7 @@ from labkit.experiment.results_file import MOST_TRIALS
 
 # Older tuners write a huge figure, such as 1e20 or the largest double, for a failed run.
 FAILED_FROM = 1e20
-_CHUNK = 20_000
+_CHUNK = 5_000
 _RESERVED = ("status", "message")
 
 
@@ -84,9 +84,10 @@ class Records:
         if not isinstance(samples, list) or len(samples) < 2:
             return {}
         ordered = sorted(samples)
-        low, middle, high = (_quantile(ordered, share) for share in (0.25, 0.5, 0.75))
+        spread = _quantile(ordered, 0.75) - _quantile(ordered, 0.25)
+        middle = _quantile(ordered, 0.5)
         name = self.metric("time_spread", METRICS["time_spread"].unit)
-        return {name: 100 * (high - low) / middle} if middle > 0 else {}
+        return {name: 100 * spread / middle} if middle > 0 else {}
 
     def start(self, parameters: Sequence[str]) -> None:
         if taken := [name for name in parameters if name in _RESERVED]:
@@ -128,5 +129,5 @@ def _value(given: Any) -> Any:
 
 def _quantile(ordered: Sequence[float], share: float) -> float:
     # NumPy's takes 50 times as long on lists this short, and there is one for every trial.
-    below, part = divmod(share * (len(ordered) - 1), 1)
-    return ordered[int(below)] * (1 - part) + ordered[int(below) + 1] * part
+    below = int(place := share * (len(ordered) - 1))
+    return ordered[below] + (ordered[below + 1] - ordered[below]) * (place - below)
