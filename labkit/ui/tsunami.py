@@ -12,6 +12,7 @@ from labkit.experiment import Results, Trial
 from labkit.ui.figure import COLOURS, FAINT, INK, Figure, new_figure, origin_of, text
 from labkit.ui.roofline import roofline
 from labkit.workloads.tsunami.ladder import KERNELS
+from labkit.workloads.tsunami.space import TALK_SIZES
 
 _LAND = "#b9b39f"
 # Larger grids are thinned to about this many cells, so that a browser can hold the figure.
@@ -98,9 +99,10 @@ def gauge_traces(run: xr.Dataset) -> Figure:
 
 def ladder_rates(results: Results, published: Sequence[Results] = ()) -> Figure:
     """Seconds a cell over the grid's size, for each kernel and back end at its fastest shape."""
+    credits = " and ".join(sorted({table.header.credit for table in published}))
     figure = new_figure(
         "The time that one cell's step takes",
-        origin_of(results),
+        origin_of(results) + f". Grey: each device's best, published by {credits}" * bool(credits),
         x="cells a side",
         y="nanoseconds a cell",
     )
@@ -112,14 +114,14 @@ def ladder_rates(results: Results, published: Sequence[Results] = ()) -> Figure:
                 line = {"color": colour, "dash": dash}
                 name = f"{kernel}, {backend}"
                 figure.add_scatter(x=times.index, y=1e9 * times, name=name, line=line)
-    sizes = fastest.index.unique("size")
+    sizes = [*fastest.index.unique("size"), *TALK_SIZES]
     for table, dash in zip(published, ("solid", "dash", "dot") * len(published), strict=False):
         frame = table.frame
         sized = "size" in frame
         figure.add_scatter(
-            x=frame["size"] if sized else [sizes.min(), sizes.max()],
+            x=frame["size"] if sized else [min(sizes), max(sizes)],
             y=1e9 * (frame["cell_time"] if sized else np.full(2, frame["cell_time"].min())),
-            name=text(f"{table.header.device.name}, published by {table.header.credit}"),
+            name=text(table.header.device.name),
             mode="lines",
             line={"color": FAINT, "dash": dash, "width": 1.5},
         )
