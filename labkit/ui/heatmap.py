@@ -34,7 +34,8 @@ _STOPS = get_colorscale(SCALE)
 _WAITING, _SPOILT = "#e4e7eb", "#fbe3d5"
 _CURSOR = "#e4007c"
 _SQUARE = np.array([-1, -1, 1, 1, -1, -1]) * 0.49  # the corners' x, one step ahead of their y
-_MOST_TICKS, _MOST_WRITTEN, _MOST_GAPPED = 16, 8, 40
+_MOST_TICKS, _MOST_WRITTEN, _MOST_GAPPED = 16, 8, 20
+_LETTER_PIXELS, _LONGEST_LABEL = 6.5, 24
 _LINE = 125  # letters of a subtitle
 
 
@@ -125,7 +126,14 @@ def drawing(sheet: Sheet, path: pd.DataFrame | None = None) -> dict[str, Any]:
         "template": TEMPLATE,
         "title": title | {"y": 1, "yanchor": "top", "pad": {"t": 12}},
         "height": 440,
-        "margin": {"l": 60, "r": 10, "t": 72 + 16 * max(len(lines), 2), "b": 55},
+        # Set here, so that the heatmaps keep their place from one slider's stop to the next.
+        "margin": {
+            "l": 40 + _room(sheet.y),
+            "r": 10,
+            "t": 72 + 16 * max(len(lines), 2),
+            "b": 40 + max(_room(sheet.x) * _crowded(sheet.x), 15),
+            "autoexpand": False,
+        },
         "showlegend": False,
         "dragmode": False,
         "hovermode": "closest",
@@ -144,19 +152,36 @@ def drawing(sheet: Sheet, path: pd.DataFrame | None = None) -> dict[str, Any]:
     return {"data": data, "layout": layout}
 
 
-def _ticks(axis: Axis, across: bool, titled: bool = True) -> dict[str, Any]:
-    labels = [textwrap.shorten(label, 40) for label in axis.labels]
-    step = max(math.ceil(len(labels) / _MOST_TICKS), 1)
-    crowded = across and max(map(len, labels), default=0) * len(labels[::step]) > 40
+def _labels(axis: Axis) -> dict[int, str]:
+    """Those that are written, by cell."""
+    step = max(math.ceil(len(axis.groups) / _MOST_TICKS), 1)
     return {
-        "title": {"text": text(axis.name) if titled else "", "standoff": 8},
-        "tickvals": list(range(0, len(labels), step)),
-        "ticktext": list(map(text, labels[::step])),
-        "tickangle": -60 if crowded else 0,
-        "range": [-0.5, max(len(labels), 1) - 0.5],
+        cell: label if len(label) <= _LONGEST_LABEL else f"{label[: _LONGEST_LABEL - 1]}…"
+        for cell, label in list(enumerate(axis.labels))[::step]
+    }
+
+
+def _room(axis: Axis) -> float:
+    return _LETTER_PIXELS * max(map(len, _labels(axis).values()), default=0)
+
+
+def _crowded(axis: Axis) -> bool:
+    return _room(axis) * len(_labels(axis)) > 40 * _LETTER_PIXELS
+
+
+def _ticks(axis: Axis, across: bool, titled: bool = True) -> dict[str, Any]:
+    labels = _labels(axis)
+    return {
+        "title": {"text": text(axis.name) if titled else ""},
+        "tickvals": list(labels),
+        "ticktext": list(map(text, labels.values())),
+        "tickangle": -60 if across and _crowded(axis) else 0,
+        "range": [-0.5, max(len(axis.groups), 1) - 0.5],
         "showgrid": False,
         "showline": True,
         "fixedrange": True,
+        "automargin": False,
+        "showticklabels": titled or _room(axis) < 40,
     }
 
 
@@ -188,13 +213,12 @@ def _cells(sheet: Sheet, side: int, right: float) -> list[dict[str, Any]]:
         return statuses[at] or ("not measured yet" if ground[at] == 0 else "no configuration")
 
     xs, ys = ([text(f"{a.name}={s}") * bool(a.name) for s in a.labels] for a in (sheet.x, sheet.y))
-    gap = int(max(shape) <= _MOST_GAPPED)
     grid: dict[str, Any] = {
         "type": "heatmap",
         "x": list(range(shape[1])),
         "y": list(range(shape[0])),
     }
-    grid |= {"xgap": gap, "ygap": gap}
+    grid |= dict.fromkeys(("xgap", "ygap"), int(max(shape) <= _MOST_GAPPED))
     values = grid | {
         "z": cells.values.tolist(),
         "colorscale": _STOPS,
