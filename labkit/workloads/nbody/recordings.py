@@ -38,7 +38,7 @@ RECORDINGS = (
         "nbody-run-gpu",
         "Whole integrations on one GPU",
         RunExperiment(),
-        [{"n": _COUNTS[2:-1], "devices": 1, "until": 2**-4}],
+        [{"n": [2**10, 2**12, 2**14, 2**16, 2**17], "devices": 1, "until": 2**-4}],
         settings=Settings(repeats=1),
     ),
     Recording(
