@@ -17,7 +17,7 @@ def test_a_walk_draws_a_square_and_a_dot_for_each_multipole(cpu):
 
 
 def test_the_recorded_sweep_draws_its_own_figures():
-    sweep = labkit.recorded("tree-gpu").select({"leaf": 16, "group": 64})
+    sweep = labkit.recorded("tree-gpu").select({"leaf": 32, "group": 128})
     angles = sweep.select({"n": 2**20, "order": "monopole"})
     assert list(draw.accuracy(angles).data[1].y) == sorted(angles.frame["error_p99"])
     figure = draw.crossover(sweep.select({"theta": 0.7, "order": "quadrupole"}))

@@ -49,7 +49,7 @@ class TreeExperiment(Experiment):
                 Parameter(
                     "leaf", LEAF_SIZES, (4, 8, 16, 32, 64), "particles in a leaf", GROUP_SIZES
                 ),
-                Parameter("group", GROUP_SIZES, (16, 32, 64, 128), "particles that walk together"),
+                Parameter("group", GROUP_SIZES, (32, 64, 128, 256), "particles that walk together"),
                 trials.block_parameter(device),
             ],
             [device_counts.ONE_PROCESS_NEEDS_OPENCL],

@@ -4,7 +4,7 @@ from labkit.experiment import Settings
 from labkit.experiment.recording import Recording
 from labkit.workloads.tree.experiment import TreeExperiment
 
-_USUAL = {"leaf": 16, "group": 64}
+_USUAL = {"leaf": 32, "group": 128}
 
 RECORDINGS = (
     Recording(
@@ -12,7 +12,7 @@ RECORDINGS = (
         "The octree over leaf and group sizes, opening angle and N",
         TreeExperiment(),
         [
-            {"leaf": [4, 8, 16, 32, 64], "group": [1, 8, 32, 64, 128, 256]},
+            {"leaf": [8, 16, 32, 64], "group": [1, 8, 32, 64, 128, 256]},
             {
                 "theta": [n / 10 for n in range(3, 11)],
                 "order": ["monopole", "quadrupole"],

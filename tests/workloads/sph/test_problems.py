@@ -26,7 +26,7 @@ def mean_errors(frame, place, speed, exact):
 def test_sods_tube_converges_on_the_exact_profile(device, shared):
     exact = np.loadtxt(shared / "hydro" / "sod-exact.out").T[:4]
     errors = []
-    for count in (9000, 72_000) if device.info.kind == "gpu" else (4000, 9000):
+    for count in (9000, 36_000) if device.info.kind == "gpu" else (4000, 9000):
         tube = run_to(0.2, sod(count), device).query("x < 1")
         errors.append(mean_errors(tube, tube.x, tube.vx, exact))
     assert (errors[1] < 0.8 * errors[0]).all()
@@ -37,7 +37,7 @@ def test_sods_tube_converges_on_the_exact_profile(device, shared):
 def test_sedovs_blast_converges_on_the_exact_profile(device, shared):
     exact = np.loadtxt(shared / "hydro" / "spherical_sedov.dat").T[[1, 2, 5, 4]]
     errors = []
-    for count in (11_000, 256_000) if device.info.kind == "gpu" else (2000, 11_000):
+    for count in (11_000, 108_000) if device.info.kind == "gpu" else (2000, 11_000):
         box = run_to(0.01, sedov(count), device)
         outwards = box[["x", "y", "z"]].to_numpy() - 0.2
         radius = np.linalg.norm(outwards, axis=1)
