@@ -192,7 +192,7 @@ class Program:
 def _narrowed(given: ArrayLike) -> np.ndarray:
     narrow = np.asarray(given).astype(np.int32)
     if (narrow != given).any():
-        raise LabError(f"a call's arguments are whole numbers of 32 bits, not {given}.")
+        raise LabError(f"a call's arguments are whole numbers of 32 bits, not {given!r}.")
     return narrow
 
 

@@ -1,4 +1,4 @@
-"""Run a graph on three CUDA streams. A task queues work for the GPU, and events keep the order."""
+"""Run a graph on two CUDA streams. A task queues work for the GPU, and events keep the order."""
 
 import functools
 import time
@@ -11,7 +11,7 @@ from labkit.errors import require
 from labkit.tasks.graph import Graph
 from labkit.tasks.trace import Trace
 
-_STREAMS = 3
+_STREAMS = 2
 
 
 @functools.cache
@@ -25,7 +25,7 @@ def run_on_streams(graph: Graph, queue: Callable[[str, np.ndarray], object]) -> 
     """Call `queue(kind, arguments)` for each task, with its stream current, and wait for the GPU.
 
     `arguments` has a row for each call in the task's batch, so that they can become one launch.
-    Priorities 2, 1 and 0 each have a stream, which the GPU serves in that order.
+    Tasks of positive priority go to the stream that the GPU serves first.
     """
     cuda = require("cupy", "cuda").cuda
     streams = _streams(cuda.runtime.getDevice())

@@ -1,7 +1,8 @@
 """Figures of task graphs, their traces, and LU's experiments."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from labkit.tasks import Graph, Trace
 from labkit.ui.figure import COLOURS, FAINT, INK, Figure, new_figure, origin_of, text
 from labkit.workloads.lu.program import PANEL_KINDS
 from labkit.workloads.lu.scaling import project
+from labkit.workloads.lu.settings import VARIANTS
 
 _MOST_DRAWN = 300
 _SLICES, _RUN_HEIGHT = 40, 0.65
@@ -149,44 +151,55 @@ def overhead(results: Results) -> Figure:
     return figure.update_xaxes(type="log").update_yaxes(range=[0, 102])
 
 
-def speeds(results: Results, by: str = "variant") -> Figure:
-    """GFLOP/s against n: a colour for each value of `by`, and a dash for each batch size."""
-    frame = _good(results, "n", by, "batch", "gflops").astype({"batch": str})
-    values = list(frame[by].drop_duplicates().sort_values())
+def speeds(results: Results) -> Figure:
+    """From `lu`: GFLOP/s against n, with a colour for each variant and a dash for each batch."""
+    frame = _good(results, "n", "variant", "batch", "gflops").astype({"batch": str})
     batches = sorted(set(frame["batch"]), key=lambda batch: (len(batch), batch))
-    runtimes = " and ".join(sorted(set(frame.get("runtime", ["streams"]))))
-    title = f"Speed by {by}, on {runtimes}"
+    title = f"Each variant's speed, on the {' or '.join(sorted(set(frame['runtime'])))} runtime"
     figure = new_figure(title, origin_of(results), x="n", y="GFLOP/s")
-    for (value, batch), own in frame.groupby([by, "batch"]):
-        best, several = own.groupby("n")["gflops"].max(), len(batches) > 1
+    for (variant, batch), own in frame.groupby(["variant", "batch"]):
+        best = own.groupby("n")["gflops"].max()
         figure.add_scatter(
             x=best.index,
             y=best.to_numpy(),
-            name=text(f"{value}, batch {batch}" if several else f"{by} {value}"),
+            name=f"{variant}, batch {batch}",
             line={
-                "color": COLOURS[values.index(value) % len(COLOURS)],
-                "dash": _DASHES[batches.index(batch) % len(_DASHES)] if several else "solid",
+                "color": COLOURS[VARIANTS.index(variant)],
+                "dash": _DASHES[batches.index(batch) % len(_DASHES)],
             },
         )
-    sizes = sorted(set(frame["n"]))
-    figure.update_xaxes(type="log", tickvals=sizes, ticktext=[f"{n:,}" for n in sizes])
-    return figure.update_yaxes(rangemode="tozero")
+    return _ticked(figure, frame["n"]).update_yaxes(rangemode="tozero")
 
 
-def scaling(results: Results, larger_n: int = 65_536, most_ranks: int = 1024) -> Figure:
-    """From `lu-grid`: what was measured, and the model for the largest n and for a larger one."""
-    frame, counts = _good(results, "ranks", "gflops"), 2 ** np.arange(most_ranks.bit_length())
-    title = "Speed on a grid of ranks; dashed lines are modelled"
-    figure = new_figure(title, origin_of(results), x="ranks", y="GFLOP/s")
-    for n, own in frame.sort_values("ranks").groupby("n"):
+def against_cusolver(benchmark: Mapping[str, Any]) -> Figure:
+    """From the row that `labkit bench lu-gpu --json` prints."""
+    rows, dgemm = pd.DataFrame(benchmark["details"]["sizes"]), benchmark["details"]["dgemm"]
+    subtitle = f"Recorded on {benchmark['device']}"
+    figure = new_figure("LU with pivoting on a GPU", subtitle, x="n", y="TFLOP/s")
+    for column, name in ("ours", "labkit"), ("cusolver", "cuSOLVER"):
+        figure.add_scatter(x=rows["n"], y=rows[column] / 1e3, name=name)
+    roof = {"mode": "lines", "line": {"color": FAINT, "dash": "dash"}}
+    figure.add_scatter(x=rows["n"], y=[dgemm / 1e3] * len(rows), name="cuBLAS's product", **roof)
+    return _ticked(figure, rows["n"]).update_yaxes(rangemode="tozero")
+
+
+def scaling(runs: pd.DataFrame, subtitle: str, larger_n: int = 32_768) -> Figure:
+    """Runs as `project` takes them, and its model for their largest n and for a larger one."""
+    counts, title = [2**power for power in range(9)], "Speed on a grid; dashed lines are modelled"
+    figure = new_figure(title, subtitle, x="ranks", y="GFLOP/s")
+    for n, own in runs.sort_values("ranks").groupby("n"):
         figure.add_scatter(x=own["ranks"], y=own["gflops"], name=f"n = {n:,}")
-    for n, ink in (frame["n"].max(), FAINT), (larger_n, INK):
+    for n, ink in (runs["n"].max(), FAINT), (larger_n, INK):
         figure.add_scatter(
             x=counts,
-            y=project(results, n, counts.tolist())["gflops"],
+            y=project(runs, n, counts)["gflops"],
             name=f"n = {n:,}, modelled",
             mode="lines",
             line={"color": ink, "dash": "dash"},
         )
-    figure.update_xaxes(type="log", tickvals=counts, ticktext=[f"{count:,}" for count in counts])
-    return figure.update_yaxes(type="log")
+    return _ticked(figure, counts).update_yaxes(type="log")
+
+
+def _ticked(figure: Figure, values: Iterable[int]) -> Figure:
+    ticks = sorted(set(values))
+    return figure.update_xaxes(type="log", tickvals=ticks, ticktext=[f"{t:,}" for t in ticks])

@@ -193,7 +193,7 @@ class GpuExperiment(Experiment):
 
     def sources(self) -> Mapping[str, str]:
         kernels = {name: kernel_source(name) for name in ("lu_panel.cu", "lu_rows.cu")}
-        return kernels | _python("gpu_kernel")
+        return kernels | _python("gpu_kernel", "gpu_program")
 
 
 class GridExperiment(_OnCpu):

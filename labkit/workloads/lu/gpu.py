@@ -16,7 +16,7 @@ from labkit.tasks.streams import run_on_streams
 from labkit.workloads.lu import cpu, matrices
 from labkit.workloads.lu.factors import Factors, first_zero, zero_pivot
 from labkit.workloads.lu.gpu_kernel import GpuWorkspace, blas_handle
-from labkit.workloads.lu.program import UPDATE_KINDS, gpu_program
+from labkit.workloads.lu.gpu_program import UPDATE_KINDS, gpu_program
 from labkit.workloads.lu.settings import Settings, choose
 
 _MOST_TILES = 2048  # along a side

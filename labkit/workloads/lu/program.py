@@ -1,7 +1,5 @@
 """Tiled LU as tasks in sequential order. This says what runs after what, and computes nothing."""
 
-import math
-
 import numpy as np
 
 from labkit.tasks import Program
@@ -26,14 +24,10 @@ COLUMN_KINDS = ("eliminate", "pivot")
 """The tiny tasks, which the batch size applies to."""
 PANEL_KINDS = ("getrf", "panel_trsm", *COLUMN_KINDS, "inner_trsm")
 """What the talk counts as the panel."""
-UPDATE_KINDS = ("swap", "trsm", "gemm")
-GPU_KINDS = ("panel", *UPDATE_KINDS, "swap_left")
 
 # Packed tiles of L are kept for this many panels, which bounds how far the panels run ahead.
 LEFT_SLOTS = 4
 RIGHT_SLOTS = 2
-# With fewer columns left, a GPU is waiting for the panels anyway.
-_LEAST_SPLIT = 8192
 
 
 def count_calls(n: int, variant: str, tile: int) -> int:
@@ -131,33 +125,3 @@ def _pivot_panel(program: Program, k: int, panel: np.ndarray, width: int, inner:
         starts = slice(inner, width, inner)
         program.submit("inner_trsm", k, steps[starts], writes=[candidates[starts]], priority=-k)
         program.interleave(inner)
-
-
-def gpu_program(n: int, tile: int, pivoting: bool) -> Program:
-    """The same steps on whole columns of tiles, with a priority for each of three streams.
-
-    The next panel, and what it needs, comes first. The other columns are updated in two parts, as
-    in rocHPL, so that one part's swaps and solves hide behind the other's product.
-    """
-    program = Program(GPU_KINDS)
-    count = -(-n // tile)
-    columns = program.handles(count)
-    for k in range(count):
-        program.submit("panel", k, writes=[columns[k]], priority=2)
-        parts = np.split(np.arange(k + 1, count), [1, max(_near_columns(count - k - 1, tile), 1)])
-        for js, urgent in zip(parts, (True, False, False), strict=True):
-            for kind in UPDATE_KINDS if pivoting else UPDATE_KINDS[1:]:
-                priority = 2 if urgent else int(kind != "gemm")
-                reads, writes = [columns[k]], [columns[js]]
-                program.submit(kind, k, js, reads=reads, writes=writes, priority=priority)
-    if pivoting:
-        for j in reversed(range(count - 1)):
-            program.submit("swap_left", j, reads=[columns[j + 1]], writes=[columns[j]])
-    return program
-
-
-def _near_columns(remaining: int, tile: int) -> int:
-    """The far part is a power of two, since moving the border makes one part await the other."""
-    if remaining * tile < _LEAST_SPLIT or remaining < 3:
-        return remaining
-    return remaining - 2 ** int(math.log2(2 * remaining / 3))

@@ -5,12 +5,10 @@ from labkit.experiment.recording import Recording
 from labkit.tasks import RUNTIMES
 from labkit.workloads.lu.experiment import (
     CpuExperiment,
-    GpuExperiment,
-    GridExperiment,
     OverheadExperiment,
 )
 
-_ONCE, _THRICE = Settings(repeats=1), Settings(repeats=3)
+_THRICE = Settings(repeats=3)
 _BATCHES = [1, 2, 4, 12]
 
 
@@ -31,7 +29,7 @@ RECORDINGS = (
         CpuExperiment(),
         [
             {"runtime": "dask", "n": 1024, "tile": [64, 128, 192, 256], "batch": _BATCHES},
-            *_variants("dask", 192, [512, 1024, 2048, 3072]),
+            *_variants("dask", 192, [512, 1024, 1536, 2048]),
         ],
         settings=_THRICE,
     ),
@@ -40,10 +38,10 @@ RECORDINGS = (
         "Variants, tiles and batches on the compiled workers",
         CpuExperiment(),
         [
-            {"n": 4096, "tile": [96, 192, 384], "batch": _BATCHES},
-            *_variants("native", 192, [1024, 2048, 4096]),
+            {"n": 2048, "tile": [64, 128, 192, 256], "batch": _BATCHES},
+            *_variants("native", 192, [512, 1024, 2048, 3072]),
         ],
-        settings=_ONCE,
+        settings=_THRICE,
     ),
     Recording(
         "lu-overhead",
@@ -51,24 +49,5 @@ RECORDINGS = (
         OverheadExperiment(),
         [{"runtime": RUNTIMES}],
         settings=Settings(repeats=5),
-    ),
-    Recording(
-        "lu-gpu",
-        "Sizes and tiles on a GPU, with the panels there or on the CPU",
-        GpuExperiment(),
-        [
-            {"n": [4096, 8192, 16_384], "tile": [256, 512, 1024]},
-            {"n": 32_768, "tile": [512, 1024]},
-            {"n": [4096, 8192, 16_384], "tile": 256, "panel": "cpu"},
-        ],
-        timelines=lambda results: [results.select({"n": 16_384, "tile": 512}).trial(0).config],
-        settings=_ONCE,
-    ),
-    Recording(
-        "lu-grid",
-        "One to sixteen ranks of one machine",
-        GridExperiment(),
-        [{"n": [2048, 4096], "ranks": [1, 2, 4, 8, 16]}],
-        settings=_ONCE,
     ),
 )

@@ -5,10 +5,15 @@ import pytest
 import scipy.linalg
 
 from labkit import LabError
+from labkit.bench import lu as bench
+from labkit.devices import open_device
 from labkit.devices.ptx import assemble, compile_cuda
 from labkit.devices.source import kernel_source
+from labkit.experiment import Settings, Workbench
+from labkit.experiment.measure import measure
 from labkit.workloads import lu
 from labkit.workloads.lu import matrices
+from labkit.workloads.lu.experiment import GpuExperiment
 from labkit.workloads.lu.hpl_matrix import fill_hpl, hpl_matrix
 
 gpu = pytest.mark.gpu
@@ -122,7 +127,7 @@ def test_streams_keep_the_graphs_order_and_updates_are_batched():
     trace = lu.factor(random(1500), tile=128, device="gpu").trace
     frame = trace.frame
     assert set(frame[frame.kind == "panel"].worker) == {0}
-    assert frame[(frame.kind == "gemm") & (frame.worker == 2)].calls.max() == 10
+    assert frame[(frame.kind == "gemm") & (frame.worker == 1)].calls.max() == 10
     for task in range(len(trace.graph)):
         awaited = trace.graph.awaited_tasks(task)
         assert (trace.end[awaited] <= trace.start[task] + 2e-6).all()
@@ -167,3 +172,21 @@ def test_hpl_uses_the_gpu_and_skips_what_does_not_fit(cli, shared, tmp_path):
     assert "Running on the GPU" in result.out
     assert result.out.count("PASSED") == 2
     assert "Skipped N=3000000" in result.out
+
+
+@gpu
+def test_the_experiment_checks_and_draws_a_solve():
+    experiment, device = GpuExperiment(), open_device("gpu")
+    config = {"n": 1500, "tile": 256, "inner": 32, "batch": 2, "panel": "gpu"}
+    trial = measure(experiment, Workbench(device), config, Settings(repeats=1), timeline=True)
+    assert trial.status == "ok", trial.message
+    assert trial.metrics["panel_tasks"] == 6
+    assert trial.timeline.lanes == 2
+
+
+@gpu
+def test_the_benchmark_agrees_with_cusolver(monkeypatch):
+    monkeypatch.setattr(bench, "GPU_SIZES", (2000,))
+    outcome = bench.BENCHMARKS["lu-gpu"](None)
+    assert outcome.wrong is None
+    assert [row["n"] for row in outcome.details["sizes"]] == [2000]

@@ -2,12 +2,11 @@ import math
 
 import pytest
 
+from labkit.workloads.lu.gpu_program import UPDATE_KINDS, gpu_program
 from labkit.workloads.lu.program import (
     COLUMN_KINDS,
     PANEL_KINDS,
-    UPDATE_KINDS,
     count_calls,
-    gpu_program,
     lu_program,
     panel_program,
 )
@@ -55,11 +54,3 @@ def test_on_a_gpu_the_next_panel_does_not_wait_for_the_bulk_of_the_update():
     bulk = first.index(("gemm", 0, 2))
     assert graph.first_call[bulk + 1] - graph.first_call[bulk] == 3
     assert graph.priority[bulk] < graph.priority[awaited]
-
-
-def test_on_a_gpu_one_parts_swaps_do_not_wait_for_the_other_parts_product():
-    graph = gpu_program(20 * 1024, 1024, pivoting=True).graph(dict.fromkeys(UPDATE_KINDS, 20))
-    first = [(graph.kinds[kind], k, j) for kind, k, j, _ in graph.calls[graph.first_call[:-1]]]
-    awaited = {first[task] for task in graph.awaited_tasks(first.index(("swap", 1, 3)))}
-    assert ("gemm", 0, 12) in first
-    assert awaited == {("panel", 1, 0), ("gemm", 0, 2)}
