@@ -29,7 +29,7 @@ from labkit.search.standings import settled
 SEEDS = range(25)
 BUDGETS = (50, 100)
 # Those that lead on some space in docs/tuning.md. Running all takes minutes.
-_STRONGEST = ("adaptive_tabu_greywolf", "genetic_algorithm", "hybrid_vndx")
+_STRONGEST = ("adaptive_tabu_greywolf", "ordered_greedy_mls", "pso")
 _NOT_RIVALS = ("brute_force", "nsga2", "nsga3")  # exhaustive, or for several objectives
 
 

@@ -137,7 +137,7 @@ def _runs(results: Results, objective: Objective) -> list[Tuned]:
     """The tuning runs in a log: one for each strategy and seed."""
     frame = results.frame
     searched = frame[frame["strategy"].isin(list(STRATEGIES))]
-    if searched.empty or not objective.direction:
+    if searched.empty or not objective.direction or "strategy" in results.header.parameters:
         return []
     return [
         judge(Results(results.header, trials), objective, str(strategy))

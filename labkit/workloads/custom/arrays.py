@@ -20,7 +20,10 @@ _SAMPLED = 100_000
 def on_host(value: Any, what: str) -> NDArray[Any]:
     """A C-ordered copy of a NumPy, CuPy, Numba or Torch array."""
     if hasattr(value, "detach"):
-        value = value.detach().cpu().numpy()
+        try:
+            value = value.detach().cpu().numpy()
+        except TypeError as error:
+            raise LabError(f"{what} is {value.dtype}, which NumPy lacks. Convert it.") from error
     elif hasattr(value, "__cuda_array_interface__"):
         value = require("cupy", "cuda").asarray(value).get()
     array = np.array(value, order="C")
