@@ -159,6 +159,8 @@ def speeds(results: Results) -> Figure:
     figure = new_figure(title, origin_of(results), x="n", y="GFLOP/s")
     for (variant, batch), own in frame.groupby(["variant", "batch"]):
         best = own.groupby("n")["gflops"].max()
+        if len(best) == 1 < frame["n"].nunique():
+            continue  # a stray point from a sweep of something else
         figure.add_scatter(
             x=best.index,
             y=best.to_numpy(),
