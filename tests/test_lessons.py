@@ -15,7 +15,6 @@ from labkit.experiment.results_file import read_header
 from labkit.folders import NOTEBOOKS
 from labkit.ui.saving import executed
 from labkit.workloads.record import recordings
-from labkit.workloads.record import recordings
 
 ROOT = Path(__file__).parents[1]
 LESSONS = pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda p: p.stem)
