@@ -117,7 +117,7 @@ def _kernel_tuner_rate(tuner: Any, index: int, blocks: Any) -> float:
     properties = runtime.getDeviceProperties(index)
     # CuPy reads the card's UUID as a C string, and Kernel Tuner fails if that is not 16 bytes.
     properties["uuid"] = properties["uuid"][:16].ljust(16, b"\0")
-    whole_uuid = mock.patch.object(runtime, "getDeviceProperties", lambda _: properties)
+    whole_uuid = mock.patch.object(runtime, "getDeviceProperties", return_value=properties)
     with whole_uuid, contextlib.redirect_stdout(sys.stderr):
         trials, _ = tuner.tune_kernel(
             "sincos_no_loop",

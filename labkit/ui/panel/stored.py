@@ -158,7 +158,8 @@ class Stored(Source):
 def _typical(frame: pd.DataFrame, header: Header, usual: Config) -> Config:
     """A trial that worked, with the usual values if it can, from the slice with most to show."""
     for name, value in {"status": "ok", **usual}.items():
-        if len(alike := having(frame, {name: value})):
+        alike = having(frame, {name: value})
+        if len(alike) and varying(alike, header.axes or ()) == varying(frame, header.axes or ()):
             frame = alike
     axes, grid = first_axes(frame, header), followers(header)
     for name in varying(frame, header.parameters):
