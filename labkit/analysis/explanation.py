@@ -112,12 +112,12 @@ def _found(patterns: Patterns, objective: Objective, explained: float) -> Iterat
         verb = "move" if names[1:] else "moves"
         yield f"Here {_listed(names)} {verb} in step with {first}, and so cannot be told from it."
     sides = {quantity.name: quantity.sources for quantity in patterns.quantities}
-    for size, share in patterns.shapes.items():
+    for size, added in patterns.shapes.items():
         shape = _SIZE_WORDS.get(size, "the shape")
-        verdict = "hardly matters" if share < SHAPE_MATTERS else "matters too"
+        verdict = "hardly matters" if added < SHAPE_MATTERS else "matters too"
         yield (
             f"{shape[0].upper()}{shape[1:]} {verdict}: once {size} is known, "
-            f"{_listed(sides[size])} explain {_percent(share)} more."
+            f"{_listed(sides[size])} explain {_percent(added)} more."
         )
     if len(patterns.terms) > 1 or explained < 0.9:
         count = len(patterns.terms)

@@ -60,7 +60,9 @@ def tune(
     """
     plan = Plan(strategy, budget, seconds, seed)
     earlier = [results_of(each) for each in each_source(warm_start)]
-    if _is_recording(experiment):
+    if isinstance(experiment, str) and _is_path(experiment):
+        experiment = Path(experiment)
+    if isinstance(experiment, Results | Tuned | PathLike):
         results = results_of(experiment, parameters, objective)
         goal = choose_objective(results.header, objective, direction, results.metrics)
         replay = Replay(settled(results, goal))
@@ -93,11 +95,9 @@ def best(
     return found.best
 
 
-def _is_recording(given: object) -> bool:
-    if isinstance(given, str):
-        # An experiment's name has no dot or slash, so a mistyped path is reported as a path.
-        return Path(given).is_file() or "." in given or "/" in given
-    return isinstance(given, Results | Tuned | PathLike)
+def _is_path(name: str) -> bool:
+    # An experiment's name has no dot or slash, so a mistyped path is reported as a path.
+    return Path(name).is_file() or "." in name or "/" in name
 
 
 def _search(

@@ -56,8 +56,10 @@ class Contest:
             search = Search(Logbook(replay), replay.configurations(), self._objective, plan)
             runs.append([trial.metrics.get("time", np.nan) for trial in search])
             choosing_ms.append(search.outcome().choosing_ms)
-        scores = {n: float(np.median([self._score(run[:n]) for run in runs])) for n in budgets}
-        return {**scores, "choosing_ms": float(np.median(choosing_ms))}
+        scores: dict[int | str, float] = {"choosing_ms": float(np.median(choosing_ms))}
+        return {
+            n: float(np.median([self._score(run[:n]) for run in runs])) for n in budgets
+        } | scores
 
     def theirs(self, strategy: str, budget: int) -> float:
         """The median score of one of Kernel Tuner's strategies, in its own simulation mode."""

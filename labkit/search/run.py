@@ -75,7 +75,7 @@ class Plan:
 
 
 def _whole(value: object, least: int) -> bool:
-    return isinstance(value, int | np.integer) and value >= least
+    return isinstance(value, int | np.integer) and int(value) >= least
 
 
 class Search:

@@ -57,7 +57,7 @@ def read_csv_log(file: TextIO, path: Path, named: Sequence[str] = ()) -> Results
     settings = [each for each in parsed if not any(each is other for other in measured)]
 
     frame = pd.DataFrame({_parameter_name(each): _settings(each) for each in settings})
-    parameters, metrics = list(frame), {}
+    parameters, metrics = list(frame), dict[str, Metric]()
     status, message = _outcomes(measured, stated, notes)
     for each in measured:
         name = each.column.label if each.name in (*metrics, *parameters) else each.name

@@ -88,7 +88,7 @@ def _unguarded(text: str) -> str:
 
 def _layout(head: list[str]) -> tuple[str, int]:
     """The separator under which most lines fit a header, and that header's line."""
-    found = []
+    found: list[tuple[int, str, int]] = []
     for separator in _SEPARATORS:
         rows = [[cell.strip() for cell in next(_split([line], separator), [])] for line in head]
         start = _header_line(rows)

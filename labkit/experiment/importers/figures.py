@@ -46,7 +46,7 @@ def parse_figures(
     values = np.full(len(texts), np.nan)
     if mark == ".":
         values[:] = pd.to_numeric(pd.Series(texts, dtype=object), errors="coerce")
-    for position in np.flatnonzero(np.isnan(values)):
+    for position in np.flatnonzero(np.isnan(values)).tolist():
         if found := _FIGURE.fullmatch(texts[position]):
             own = unit_named(found[2] or "")
             if own and own not in (*MILLISECONDS, "%", "J", "W", unit) and "/" not in own:

@@ -21,7 +21,7 @@ _KERNEL = re.compile(
     r"\b(?:(?P<mark>__global__|__kernel|kernel)\s+void|void\s+(?P<late>__global__))"
     r"\s+(?P<name>\w+)\s*\((?P<parameters>[^)]*)\)"
 )
-_C_SCALARS = {
+_C_SCALARS: dict[str, type[np.generic]] = {
     "double": np.float64,
     "float": np.float32,
     "long|ulong|size_t|ptrdiff_t|u?int64_t": np.int64,
@@ -72,7 +72,7 @@ class NumbaCode:
         return {name: config[name] for name in self.maker.names} if self.maker else {}
 
     def scalar(self, position: int, value: Any) -> np.generic:
-        typed: np.generic = np.asarray(value)[()]
+        typed: np.generic = np.asarray(value).flat[0]
         return typed
 
     def check_array(self, position: int, dtype: np.dtype[Any]) -> None:
@@ -128,7 +128,7 @@ class CCode:
         if _POINTER.search(declared):
             raise LabError(f"{self.name} takes an array as `{declared}`, and got {value!r}.")
         if kind := _c_type(declared):
-            typed: np.generic = np.asarray(value).astype(kind)[()]
+            typed: np.generic = np.asarray(value).astype(kind).flat[0]
             unsigned = np.asarray(typed).view(f"u{typed.itemsize}")
             if isinstance(typed, np.integer) and value not in (typed, unsigned):
                 raise LabError(f"{value!r} does not fit {self.name}'s `{declared}`.")

@@ -77,7 +77,7 @@ def function_text(function: Callable[..., Any]) -> str | None:
         spots = [(line, column) for line, _, column, _ in code.co_positions() if line and column]
         for body in nearby:
             first, last = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
-            if len(nearby) == 1 or any(first <= spot < last for spot in spots):  # type: ignore[operator]
+            if len(nearby) == 1 or any(first <= spot < last for spot in spots):
                 return ast.unparse(body)
     return None
 
