@@ -8,7 +8,6 @@ from labkit.workloads.lu.experiment import (
     OverheadExperiment,
 )
 
-_THRICE = Settings(repeats=3)
 _BATCHES = [1, 2, 4, 12]
 
 
@@ -31,7 +30,7 @@ RECORDINGS = (
             {"runtime": "dask", "n": 1024, "tile": [64, 128, 192, 256], "batch": _BATCHES},
             *_variants("dask", 192, [512, 1024, 1536, 2048]),
         ],
-        settings=_THRICE,
+        settings=Settings(repeats=1),
     ),
     Recording(
         "lu-native",
@@ -41,7 +40,7 @@ RECORDINGS = (
             {"n": 2048, "tile": [64, 128, 192, 256], "batch": _BATCHES},
             *_variants("native", 192, [512, 1024, 2048, 3072]),
         ],
-        settings=_THRICE,
+        settings=Settings(repeats=3),
     ),
     Recording(
         "lu-overhead",
