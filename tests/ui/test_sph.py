@@ -15,11 +15,11 @@ def test_the_slice_and_the_profile_reach_the_stars_central_density(cpu):
 
 def test_the_tables_show_the_talks_times_and_mark_shared_hardware():
     talk, ours = draw.step_tables(
-        [labkit.recorded(n) for n in ("sph-published", "sph-table-gpu")]
+        [labkit.recorded(n) for n in ("sph-published", "sph-table-cpu")]
     ).data
     assert list(talk.x) == ["512k", "1M", "2M", "4M"]
     assert [row[-1] for row in talk.text] == ["3,382", "2,210", "1,844", "2,059"]
-    assert (list(talk.y), list(ours.y)) == (["1", "2", "4", "8"], ["1", "2*", "4*", "8*"])
+    assert (list(talk.y), list(ours.y)) == (["1", "2", "4", "8"], ["1", "2", "4*", "8*"])
 
 
 def test_the_phases_add_up_to_the_step():

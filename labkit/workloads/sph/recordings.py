@@ -15,19 +15,11 @@ RECORDINGS = (
         settings=Settings(repeats=3),
     ),
     Recording(
-        "sph-table-gpu",
-        "The talk's table, on one to eight OpenCL devices that share one GPU",
-        SphExperiment(),
-        [{"n": [2**power for power in range(17, 21)], "block": 128, **_TALK}],
-        settings=Settings(repeats=2),
-        device="opencl",
-    ),
-    Recording(
         "sph-table-cpu",
         "The talk's table, with CPU cores for devices",
         SphExperiment(),
-        [{"n": [2**power for power in range(14, 18)], "block": 1, **_TALK}],
-        settings=Settings(repeats=2),
+        [{"n": [2**power for power in range(13, 17)], "block": 1, **_TALK}],
+        settings=Settings(repeats=3),
         device="cpu",
     ),
 )
