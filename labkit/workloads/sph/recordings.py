@@ -18,7 +18,7 @@ RECORDINGS = (
         "sph-table-cpu",
         "The talk's table, with CPU cores for devices",
         SphExperiment(),
-        [{"n": [2**power for power in range(13, 17)], "block": 1, **_TALK}],
+        [{"n": [2**power for power in range(12, 16)], "block": 1, **_TALK}],
         settings=Settings(repeats=3),
         device="cpu",
     ),
