@@ -25,9 +25,14 @@ def _line(row: dict[str, Any]) -> str:
     return f"| {' | '.join(cells)} |\n"
 
 
-def with_table(page: str) -> str:
+def recorded_rows() -> dict[str, dict[str, Any]]:
+    """What `labkit bench --json` printed for each benchmark that ran, by name."""
     runs = [json.loads(path.read_bytes()) for path in sorted((DATA / "bench").glob("*.json"))]
-    lines = [_line(row) for run in runs for row in run if row["ratio"] is not None]
+    return {row["name"]: row for run in runs for row in run if row["ratio"] is not None}
+
+
+def with_table(page: str) -> str:
+    lines = map(_line, recorded_rows().values())
     return _TABLE.sub(lambda _: f"{_HEAD}{''.join(lines)}\n", page, count=1)
 
 

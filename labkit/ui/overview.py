@@ -1,30 +1,54 @@
-"""Several workloads under one roofline."""
+"""Every workload's recorded run under one roofline, beside the devices of Nakasato's talk."""
 
 import json
-from collections.abc import Mapping
 
-from labkit.analysis.roofline import roof_of
+from labkit.analysis.roofline import Place, Roof, roof_of
+from labkit.bench.table import recorded_rows
 from labkit.devices.ceilings import Ceilings
-from labkit.errors import LabError
-from labkit.experiment import Results
+from labkit.experiment import Selection
+from labkit.experiment.recording import shipped
+from labkit.experiment.results_file import read_results
 from labkit.folders import DATA
-from labkit.ui.figure import Figure, heading, origin_of
-from labkit.ui.roofline import roofline
+from labkit.ui.figure import Figure
+from labkit.ui.roofline import under_roofs
+
+# A recording, its rows, and for those that count no traffic, the least bytes for each particle:
+# its state in double precision, read once and written once.
+_RUNS: dict[str, tuple[str, Selection, int | None]] = {
+    "sincos": ("sincos-block-shapes", {"kernel": "tuned"}, None),
+    "tsunami, fused": ("tsunami-sizes", {"size": 10_000, "kernel": "fused"}, None),
+    "tsunami, four steps": ("tsunami-sizes", {"size": 10_000, "kernel": "multistep"}, None),
+    "SPH": ("sph-gpu", {"n": 2**22}, 8 * (8 + 7)),  # m, r, v and u in; r, v and u out
+    "octree": ("tree-gpu", {"n": 2**22}, 8 * (4 + 3)),  # m and r in; a out
+    "N-body": ("nbody-force", {"n": 2**18, "precision": "double-single"}, None),
+}
 
 
-def overview(runs: Mapping[str, Results]) -> Figure:
-    """The trial with most GFLOPS from each, beside the roofs of the devices in Nakasato's talk."""
-    header, *others = (results.header for results in runs.values())
-    if strangers := {other.device.name for other in others} - {header.device.name}:
-        raise LabError(f"one roofline is one device's: not {header.device.name} and {strangers}.")
-    best = {name: r.trial(int(r.frame["gflops"].argmax())) for name, r in runs.items()}
+def overview() -> Figure:
+    places = {}
+    for label, (name, rows, bytes_each) in _RUNS.items():
+        results = read_results(shipped()[name]).select(rows)
+        fastest = results.trial(int(results.frame["time"].argmin()))
+        gflops, ceilings = fastest.metrics["gflops"], results.header.device.ceilings
+        assert ceilings
+        least = bytes_each and bytes_each * fastest.config["n"] / fastest.metrics["time"] / 1e6
+        if not places:  # each recording measured the ceilings again, and they agree within 1%
+            roof = roof_of(ceilings)
+        places[label] = Place(gflops / (least or fastest.metrics["bandwidth"]), gflops, roof)
+    places["LU, double precision"] = _lu(roof.bandwidth_gbs)
+
     talk = json.loads((DATA / "talk-devices.json").read_bytes())
-    roofs = {
-        f"{name} (published)": roof_of(Ceilings(**limits))
-        for name, limits in talk["devices"].items()
-    }
-    figure = roofline(best, header, others=roofs)
-    grey = f"Grey roofs are single precision, as published by {talk['credit']}."
-    title = heading("Every workload under one roofline", f"{origin_of(header)}. {grey}")
-    figure.update_layout(title=title, height=520)
-    return figure
+    theirs = {f"{name}, published": roof_of(Ceilings(**c)) for name, c in talk["devices"].items()}
+    subtitle = (
+        f"Recorded on {results.header.device.name}. "
+        f"Grey roofs are single precision, from {talk['credit']}"
+    )
+    figure = under_roofs(places, "Every workload under one roofline", subtitle, theirs)
+    return figure.update_layout(height=520)
+
+
+def _lu(bandwidth_gbs: float) -> Place:
+    """The roof is cuBLAS's product, whose tensor cores pass the peak of plain double precision."""
+    row = recorded_rows()["lu-gpu"]
+    n = row["details"]["sizes"][-1]["n"]
+    return Place(2 / 3 * n**3 / (16 * n**2), row["ours"], Roof(bandwidth_gbs, row["details"]["dgemm"]))

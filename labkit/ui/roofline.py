@@ -9,16 +9,14 @@ from labkit.errors import LabError
 from labkit.experiment import Header, Trial
 from labkit.ui.figure import COLOURS, FAINT, INK, Figure, new_figure, number, origin_of, text
 
+_OURS = ("solid", "dash", "dot")
 _DASHES = ("dash", "dot", "dashdot", "longdash")
 
 
 def roofline(
-    trials: Mapping[str, Trial],
-    header: Header,
-    title: str = "Under the roofline",
-    others: Mapping[str, Roof] | None = None,
+    trials: Mapping[str, Trial], header: Header, title: str = "Under the roofline"
 ) -> Figure:
-    """`trials` are by label. `others` are the roofs of other devices, for comparison."""
+    """`trials` are by label."""
     places = {
         label: place
         for label, trial in trials.items()
@@ -26,14 +24,21 @@ def roofline(
     }
     if not places:
         raise LabError("a roofline needs flops, bytes and the device's measured ceilings.")
-    figure = new_figure(title, origin_of(header), x="flops a byte", y="GFLOP/s")
+    return under_roofs(places, title, origin_of(header), {})
+
+
+def under_roofs(
+    places: Mapping[str, Place], title: str, subtitle: str, others: Mapping[str, Roof]
+) -> Figure:
+    """`others` are the roofs of other devices, for comparison."""
+    figure = new_figure(title, subtitle, x="flops a byte", y="GFLOP/s")
     ours = sorted({place.roof for place in places.values()}, key=lambda roof: -roof.peak_gflops)
     spread = [place.intensity for place in places.values()] + [roof.ridge for roof in ours]
     low, high = min(spread) / 4, max(spread) * 4
-    roofs = [(_named(roof), roof, INK, ("solid", "dash")[i % 2]) for i, roof in enumerate(ours)]
+    roofs = [(_named(roof), roof, INK, _OURS[i % len(_OURS)]) for i, roof in enumerate(ours)]
     roofs += [
         (name, roof, FAINT, _DASHES[i % len(_DASHES)])
-        for i, (name, roof) in enumerate((others or {}).items())
+        for i, (name, roof) in enumerate(others.items())
     ]
     for name, roof, colour, dash in roofs:
         x = [low, float(np.clip(roof.ridge, low, high)), high]
