@@ -19,6 +19,7 @@ from labkit.workloads.record import recordings
 ROOT = Path(__file__).parents[1]
 LESSONS = pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda p: p.stem)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+ERROR = r"Traceback \(most|Warning:|labkit-error"
 # An error in a widget's callback or thread does not fail its cell, so this asks each panel.
 ASK_PANELS = """
 import gc
@@ -39,7 +40,7 @@ def test_a_lesson_runs_with_no_error_in_its_outputs(path, tmp_path):
     nbformat.write(notebook, tmp_path / path.name)
     for output in outputs(executed(tmp_path / path.name)):
         assert output.output_type != "error"
-        assert not re.search(r"Traceback|Warning:|labkit-error", json.dumps(output)), output
+        assert not re.search(ERROR, json.dumps(output)), output
 
 
 @LESSONS

@@ -51,4 +51,6 @@ def _lu(bandwidth_gbs: float) -> Place:
     """The roof is cuBLAS's product, whose tensor cores pass the peak of plain double precision."""
     row = recorded_rows()["lu-gpu"]
     n = row["details"]["sizes"][-1]["n"]
-    return Place(2 / 3 * n**3 / (16 * n**2), row["ours"], Roof(bandwidth_gbs, row["details"]["dgemm"]))
+    return Place(
+        2 / 3 * n**3 / (16 * n**2), row["ours"], Roof(bandwidth_gbs, row["details"]["dgemm"])
+    )

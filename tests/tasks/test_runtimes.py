@@ -74,8 +74,16 @@ def no_gc_callbacks():
     gc.callbacks[:] = callbacks
 
 
+@pytest.fixture
+def interruptible():
+    """A shell's background jobs begin with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.timeout(120)
-@pytest.mark.usefixtures("no_gc_callbacks")
+@pytest.mark.usefixtures("no_gc_callbacks", "interruptible")
 @pytest.mark.parametrize("workers", [1, 2])
 def test_ctrl_c_stops_the_workers_and_leaves_the_runtime_usable(runtime, workers):
     options = {"runtime": runtime, "workers": workers}
