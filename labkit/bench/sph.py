@@ -26,7 +26,7 @@ def _steps(
     for _ in range(settling):
         star.run()
     step_ms = statistics.median(wall_ms(device, star.run) for _ in range(timed))
-    details = {"n": count, "step_ms": step_ms, **star.measured}
+    details = {"n": count, "step_ms": step_ms, **star.log.median()}
     if taken := _bytes_in_use(device) - before:
         details["bytes_a_particle"] = taken / count
     return details, star.check()

@@ -47,7 +47,7 @@ class Table:
         self._codes: dict[str, Codes] = {}
         self._values: dict[str, NDArray[np.object_]] = {}
 
-    def __contains__(self, name: str) -> bool:
+    def __contains__(self, name: object) -> bool:
         return name in self._codes
 
     def extend(self, name: str, choices: Callable[..., Iterable[Any]]) -> None:

@@ -25,7 +25,7 @@ _RUNS: dict[str, tuple[str, Selection, int | None]] = {
 
 
 def overview() -> Figure:
-    places = {}
+    places: dict[str, Place] = {}
     for label, (name, rows, bytes_each) in _RUNS.items():
         results = read_results(shipped()[name]).select(rows)
         fastest = results.trial(int(results.frame["time"].argmin()))

@@ -76,7 +76,7 @@ def no_gc_callbacks():
 
 @pytest.fixture
 def interruptible():
-    """A shell's background jobs begin with Ctrl-C ignored."""
+    """REBOUND, in other tests, takes Ctrl-C for itself; a shell's background jobs ignore it."""
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, before)

@@ -34,11 +34,11 @@ class StarSteps:
         self.stepper = Stepper(Crew(team), star, self.physics, tuning)
         self.stepper.write(star.position, parcels_of(star))
         self.stepper.step(0.0)
+        self.log = trials.PhaseLog(self.stepper.crew)
         self.measured: dict[str, float] = {}
 
     def run(self) -> None:
-        stepper = self.stepper
-        self.measured |= trials.by_phase(stepper.crew, lambda: stepper.step(stepper.longest_step))
+        self.log.run(lambda: self.stepper.step(self.stepper.longest_step))
 
     def poison(self) -> None:
         assert self.stepper.gravity
@@ -120,7 +120,7 @@ class SphExperiment(Experiment):
             steps.poison,
             wall_clock=True,
             main_kernel="sum_forces",
-            measurements=lambda: steps.measured,
+            measurements=lambda: steps.measured | steps.log.median(),
             note=device_counts.sharing_note(team),
         )
 

@@ -67,6 +67,7 @@ class TreeExperiment(Experiment):
         tuning = Tuning(config["leaf"], config["group"], config["block"])
         field = Gravity.with_trees(crew, sphere.position, sphere.mass, law, tuning)
         measured: dict[str, float] = {}
+        log = trials.PhaseLog(crew)
 
         def solve() -> None:
             field.build()
@@ -98,14 +99,14 @@ class TreeExperiment(Experiment):
 
         solve()  # PoCL finishes compiling a kernel at its first launch
         return Case(
-            lambda: measured.update(trials.by_phase(crew, solve)),
+            lambda: log.run(solve),
             check,
             work,
             crew.team.ranks.barrier,
             poison,
             wall_clock=True,
             main_kernel="walk",
-            measurements=lambda: measured,
+            measurements=lambda: measured | log.median(),
             note=device_counts.sharing_note(crew.team),
         )
 

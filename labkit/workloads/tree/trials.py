@@ -30,15 +30,27 @@ def block_parameter(device: DeviceInfo, swept: tuple[int, ...] | None = None) ->
 
 def phase_metrics(phases: Iterable[str]) -> Mapping[str, Metric]:
     return device_counts.SPLIT_METRICS | {
-        f"{phase}_time": Metric("ms", "min", f"of one run, the {phase} phase, by the wall clock")
+        f"{phase}_time": Metric("ms", "min", f"the median run's {phase} phase, by the wall clock")
         for phase in phases
     }
 
 
-def by_phase(crew: Crew, run: Callable[[], object]) -> dict[str, float]:
-    """Run, and give the metrics of `phase_metrics`."""
-    crew.phase_ms.clear()
-    crew.team.clock.restart()
-    run()
-    phases = {f"{phase}_time": taken for phase, taken in crew.phase_ms.items()}
-    return phases | device_counts.split_metrics(crew.team, crew.team.clock.read())
+class PhaseLog:
+    """The metrics of `phase_metrics`, for each of a trial's runs."""
+
+    def __init__(self, crew: Crew) -> None:
+        self._crew = crew
+        self._runs: list[tuple[float, dict[str, float]]] = []
+
+    def run(self, work: Callable[[], object]) -> None:
+        crew = self._crew
+        crew.phase_ms.clear()
+        crew.team.clock.restart()
+        work()
+        phases = {f"{phase}_time": taken for phase, taken in crew.phase_ms.items()}
+        split = device_counts.split_metrics(crew.team, crew.team.clock.read())
+        self._runs.append((sum(phases.values()), phases | split))
+
+    def median(self) -> dict[str, float]:
+        """Those of the median run, so that they add up to the trial's time."""
+        return sorted(self._runs, key=lambda run: run[0])[(len(self._runs) - 1) // 2][1]

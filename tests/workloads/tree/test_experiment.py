@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 
 from labkit.devices import Launch
@@ -6,6 +8,8 @@ from labkit.experiment import Settings, Workbench
 from labkit.experiment.measure import measure
 from labkit.workloads import find_experiment
 from labkit.workloads.sph import white_dwarf
+from labkit.workloads.tree.crew import Crew
+from labkit.workloads.tree.trials import PhaseLog
 
 STAR = white_dwarf(4000)
 USUAL = {
@@ -51,3 +55,11 @@ def test_a_star_with_too_little_pressure_fails_the_check(cpu, monkeypatch):
     monkeypatch.setattr("labkit.workloads.sph.experiment.white_dwarf", lambda _: STAR)
     case = find_experiment("sph").prepare(Workbench(cpu), config_for("sph", cpu))
     assert "out of balance" in case.check()
+
+
+def test_phases_are_the_median_runs_and_not_the_last(cpu):
+    crew = Crew(cpu)
+    log = PhaseLog(crew)
+    for build, walk in (900, 5), (2, 7), (3, 5), (1, 60):  # the first compiles
+        log.run(partial(crew.phase_ms.update, build=build, walk=walk))
+    assert (log.median()["build_time"], log.median()["walk_time"]) == (2, 7)
