@@ -117,9 +117,9 @@ def tuner(device: str | None) -> Outcome:
     return Outcome(
         ours[budget],
         theirs[rival],
-        f"of the optimum's speed after {budget} evaluations, median of {len(SEEDS)} seeds",
+        "× the optimum",
         f"Kernel Tuner's {rival}",
-        f"a replay of the stencil {results.header.provenance}",
+        f"a replay of {results.header.device.name}",
         details={"choosing_ms": ours["choosing_ms"], **theirs},
     )
 

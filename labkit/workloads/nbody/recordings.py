@@ -35,13 +35,6 @@ RECORDINGS = (
         settings=Settings(repeats=3),
     ),
     Recording(
-        "nbody-run-gpu",
-        "Whole integrations on one GPU",
-        RunExperiment(),
-        [{"n": [2**10, 2**12, 2**14, 2**16, 2**17], "devices": 1, "until": 2**-4}],
-        settings=Settings(repeats=1),
-    ),
-    Recording(
         "nbody-run-cpu",
         "Whole integrations on one to eight CPU cores, as devices and as ranks",
         RunExperiment(),

@@ -1,0 +1,25 @@
+import pytest
+
+from labkit.bench.table import recorded_rows
+from labkit.ui.overview import overview
+
+
+@pytest.fixture(scope="module")
+def points():
+    marked = [trace for trace in overview().data if trace.mode == "markers"]
+    return {trace.name.partition(":")[0]: (trace.x[0], trace.y[0]) for trace in marked}
+
+
+def test_the_recordings_agree_with_the_benchmarks_that_were_run_apart(points):
+    ours = {name: row["ours"] for name, row in recorded_rows().items()}
+    assert points["sincos"] == pytest.approx((3 / 12, 3 * ours["sincos"]), rel=0.03)
+    assert points["N-body"][1] == pytest.approx(60 * ours["hermite"], rel=0.03)
+    intensity, gflops = points["tsunami, fused"]
+    assert gflops / intensity / 28 == pytest.approx(ours["most"], rel=0.03)
+
+
+def test_no_workload_is_above_the_roof(points):
+    roof = overview().data[0]
+    bandwidth, peak = roof.y[0] / roof.x[0], roof.y[-1]
+    assert len(points) == 7
+    assert all(gflops <= min(peak, bandwidth * x) for x, gflops in points.values())
