@@ -2,7 +2,7 @@
 
 import base64
 import html
-import json
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +17,7 @@ COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#0
 SCALE = "Viridis"
 INK, FAINT, FAILED = "#24292f", "#6a737d", "#d55e00"
 CONFIG = {"displaylogo": False, "showSendToCloud": False, "responsive": True}
-PLOTLY_MIME = "application/vnd.plotly.v1+json"
+AS_PICTURES = "LABKIT_PICTURES"  # an environment variable
 
 _AXIS = {"gridcolor": "#e6e8eb", "linecolor": "#b0b6bd", "zeroline": False, "automargin": True}
 # Its own white ground keeps a figure legible in a dark theme too.
@@ -36,19 +36,16 @@ TEMPLATE = {
 
 
 class Figure(go.Figure):
-    """Interactive in Jupyter, and a picture where a notebook is only read, as on GitHub."""
-
-    def _repr_mimebundle_(self, *_: Any, **__: Any) -> dict[str, Any]:
-        return {PLOTLY_MIME: interactive(self), "image/png": picture(self)}
+    """Interactive in Jupyter, and a picture in a lesson that is being saved for GitHub."""
 
     def _ipython_display_(self) -> None:
         from IPython.display import display
 
-        display(self._repr_mimebundle_(), raw=True)
-
-
-def interactive(figure: go.Figure) -> dict[str, Any]:
-    return {**json.loads(figure.to_json(validate=False)), "config": CONFIG}
+        # Never both: Plotly would show the picture, at its own width, until the mouse came by.
+        if AS_PICTURES in os.environ:
+            display({"image/png": picture(self)}, raw=True)
+        else:
+            self.show(config=CONFIG)
 
 
 def picture(figure: go.Figure) -> str:

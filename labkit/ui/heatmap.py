@@ -128,10 +128,10 @@ def drawing(sheet: Sheet, path: pd.DataFrame | None = None) -> dict[str, Any]:
         "height": 440,
         # Set here, so that the heatmaps keep their place from one slider's stop to the next.
         "margin": {
-            "l": 40 + _room(sheet.y),
+            "l": 46 + _room(sheet.y),
             "r": 10,
             "t": 72 + 16 * max(len(lines), 2),
-            "b": 40 + max(_room(sheet.x) * _crowded(sheet.x), 15),
+            "b": 46 + max(_room(sheet.x) * _crowded(sheet.x), 15),
             "autoexpand": False,
         },
         "showlegend": False,

@@ -1,5 +1,6 @@
 """Runs lessons and saves them as GitHub shows them: `python -m labkit.ui.saving NOTEBOOK ...`."""
 
+import os
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from typing import Any
 import nbclient
 import nbformat
 
-from labkit.ui.figure import PLOTLY_MIME
+from labkit.ui.figure import AS_PICTURES
 
 _WIDGET_MIME = "application/vnd.jupyter.widget-view+json"
 _CELL_SECONDS = 600
@@ -25,16 +26,14 @@ def executed(path: Path) -> Any:
             kernel_name="python3",
             record_timing=False,
             resources={"metadata": {"path": folder}},
-        ).execute()
+        ).execute(env={**os.environ, AS_PICTURES: "1"})
     return notebook
 
 
 def _stills(outputs: list[Any]) -> Iterator[Any]:
-    """A widget is dead without its kernel, and a figure's data is larger than its picture."""
+    """A widget is dead without its kernel."""
     for output in outputs:
         shown = output.get("data", {})
-        if "image/png" in shown:
-            shown.pop(PLOTLY_MIME, None)
         if shown.pop(_WIDGET_MIME, None) and set(shown) <= {"text/plain"}:
             continue
         if shown.get("text/plain") != "":  # what a progress bar leaves behind

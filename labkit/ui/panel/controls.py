@@ -32,10 +32,10 @@ class Controls:
         self._sliding: object = None
         self._useful: set[str] = set()
         self.source = self._menu("Source", "44em", lambda source: session.switch(source))
-        self.x = self._menu("x", "12.5em", lambda name: session.look(x=name))
+        self.x = self._menu("x", "12em", lambda name: session.look(x=name))
         self.y = self._menu("y", "9em", lambda name: session.look(y=name))
-        self.fold = self._menu("The rest", "16em", lambda how: session.look(fold=how))
-        self.metrics = [self._menu(side, "12.5em", self._measure) for side in ("Left", "Right")]
+        self.fold = self._menu("The rest", "15em", lambda how: session.look(fold=how))
+        self.metrics = [self._menu(side, "11.5em", self._measure) for side in ("Left", "Right")]
         self.follow = ipywidgets.Checkbox(
             True, description="The grid follows the block", indent=False, layout={"width": "auto"}
         )

@@ -11,7 +11,7 @@ STYLE = """<style>
 .labkit-panel pre { padding: 6px; line-height: 1.3; overflow: auto; max-height: 24em;
   background: var(--jp-cell-editor-background, #f5f5f5); }
 .labkit-panel pre.launch { user-select: all; }
-.labkit-panel .widget-readout { min-width: 6em; max-width: 9em; text-align: left; }
+.labkit-panel .widget-readout { flex: none; min-width: 6em; max-width: 9em; text-align: left; }
 .labkit-numbers { display: grid; grid-template-columns: repeat(auto-fill, minmax(17em, 1fr)); }
 </style>"""
 
