@@ -1,6 +1,7 @@
 """The command line. `labkit foo` is the function `command` in foo.py, imported when needed."""
 
 import importlib
+import io
 import sys
 import warnings
 from importlib import metadata
@@ -34,6 +35,8 @@ def _warn(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     names = sorted({path.stem for path in Path(__file__).parent.glob("*.py")} - _SHARED)
     app = typer.Typer(
         add_completion=False,

@@ -69,7 +69,7 @@ def new_figure(
     figure.update_layout(
         title=heading(title, subtitle),
         height=420,
-        margin={"l": 60, "r": 20, "t": 100 if titles else 75, "b": 50},
+        margin={"l": 60, "r": 20, "t": 100 if titles else 75, "b": 60},
     )
     figure.update_xaxes(title_text=text(x))
     figure.update_layout(yaxis_title_text=text(y))
@@ -97,7 +97,7 @@ def origin_of(source: Results | Header) -> str:
 def labelled(name: str, header: Header) -> str:
     """A metric's name with its unit."""
     unit = header.metrics[name].unit if name in header.metrics else ""
-    return f"{name} ({unit})" if unit else name
+    return f"{name} ({unit})" if unit not in ("", name) else name
 
 
 def number(value: float) -> str:

@@ -31,6 +31,7 @@ from labkit.ui.figure import (
 from labkit.ui.view import MODELLED, View, first_axes, first_metrics, having, in_scope, remoteness
 
 _STOPS = get_colorscale(SCALE)
+_COLOUR_BAR = {"xpad": 6, "ypad": 0, "thickness": 12, "outlinewidth": 0, "exponentformat": "SI"}
 _WAITING, _SPOILT = "#e4e7eb", "#fbe3d5"
 _CURSOR = "#e4007c"
 _SQUARE = np.array([-1, -1, 1, 1, -1, -1]) * 0.49  # the corners' x, one step ahead of their y
@@ -224,7 +225,7 @@ def _cells(sheet: Sheet, side: int, right: float) -> list[dict[str, Any]]:
         "colorscale": _STOPS,
         "reversescale": objective.direction == "min",  # so that brighter is always better
         "showscale": span is not None,
-        "colorbar": {"x": right, "xpad": 6, "ypad": 0, "thickness": 12, "outlinewidth": 0},
+        "colorbar": _COLOUR_BAR | {"x": right},
         "hovertext": [
             [f"{x} {y}<br>{state((j, i))}" for i, x in enumerate(xs)] for j, y in enumerate(ys)
         ],
@@ -247,7 +248,10 @@ def _cells(sheet: Sheet, side: int, right: float) -> list[dict[str, Any]]:
 def _short(value: float) -> str:
     if not math.isfinite(value):
         return ""
-    return number(value) if 1e3 <= abs(value) < 1e5 else f"{value:.3g}"
+    for scale, prefix in (1e12, "T"), (1e9, "G"), (1e6, "M"):
+        if scale <= abs(value) < 999.5 * scale:
+            return f"{value / scale:.3g}{prefix}"
+    return number(value) if 1e3 <= abs(value) < 1e6 else f"{value:.3g}"
 
 
 def _marks(sheet: Sheet, path: pd.DataFrame | None) -> list[dict[str, Any]]:

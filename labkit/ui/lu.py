@@ -121,7 +121,7 @@ def task_sizes(traces: Mapping[str, Trace], subtitle: str) -> Figure:
             y=counts[counts > 0],
             name=text(f"{label}: {len(lengths):,}, median {np.median(lengths):,.0f} µs"),
         )
-    figure.update_xaxes(type="log").update_yaxes(type="log")
+    figure.update_xaxes(type="log", dtick=1).update_yaxes(type="log", dtick=1)
     return figure.update_layout(showlegend=True)
 
 
@@ -199,7 +199,7 @@ def scaling(runs: pd.DataFrame, subtitle: str, larger_n: int = 32_768) -> Figure
             mode="lines",
             line={"color": ink, "dash": "dash"},
         )
-    return _ticked(figure, counts).update_yaxes(type="log")
+    return _ticked(figure, counts).update_yaxes(type="log", dtick=1)
 
 
 def _ticked(figure: Figure, values: Iterable[int]) -> Figure:

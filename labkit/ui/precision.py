@@ -47,4 +47,4 @@ def throughput_against_digits(results: Results) -> Figure:
             font={"color": FAINT},
         )
     figure.update_yaxes(type="log", dtick=1)
-    return figure
+    return figure.update_layout(margin_t=100)

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 """tune, explain, compare, export and report, on a log as someone might keep it."""
 
 import json
@@ -83,3 +87,10 @@ def test_bad_input_gets_one_message(cli, log, arguments, words, monkeypatch):
     ended = cli(*(log if each == "LOG" else each for each in arguments))
     assert (ended.status, ended.out, ended.err.count("\n")) == (2, "", 1)
     assert words in ended.err
+
+
+def test_text_that_the_terminal_cannot_show_is_escaped(tmp_path):
+    (tmp_path / "log.csv").write_text("kind,time\nZoë,1\nb,2\n", encoding="utf-8")
+    command = [sys.executable, "-m", "labkit", "tune", tmp_path / "log.csv", "--budget", "2"]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert rb"kind=Zo\xeb" in printed

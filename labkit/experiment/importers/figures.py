@@ -1,6 +1,7 @@
 """Numbers as people and spreadsheets write them: 97.4%, 1,024, 0,5 and 12 ms."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,7 +27,7 @@ def decimal_mark(columns: Sequence[Column], separator: str) -> str:
     """One mark holds for the whole file, so any number that is not ambiguous settles it."""
     votes, doubtful = {".": 0, ",": 0}, ""
     for column in columns:
-        for found in filter(None, map(_FIGURE.fullmatch, column.texts[:_TEXTS_SEARCHED])):
+        for found in filter(None, map(_figure_in, column.texts[:_TEXTS_SEARCHED])):
             if _EITHER.fullmatch(found[1]):
                 doubtful = f"{found[1]} in {column.label}" if "," in found[1] else doubtful
             elif marks := re.findall("[.,]", found[1]):
@@ -47,13 +48,17 @@ def parse_figures(
     if mark == ".":
         values[:] = pd.to_numeric(pd.Series(texts, dtype=object), errors="coerce")
     for position in np.flatnonzero(np.isnan(values)).tolist():
-        if found := _FIGURE.fullmatch(texts[position]):
+        if found := _figure_in(texts[position]):
             own = unit_named(found[2] or "")
             if own and own not in (*MILLISECONDS, "%", "J", "W", unit) and "/" not in own:
                 continue  # 2d and 4x are words
             unit = unit or own
             values[position] = _number(found[1], mark) * _scale(own, unit, texts[position])
     return values, unit
+
+
+def _figure_in(text: str) -> re.Match[str] | None:
+    return _FIGURE.fullmatch(unicodedata.normalize("NFKC", text))
 
 
 def _number(digits: str, mark: str) -> float:

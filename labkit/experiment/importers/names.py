@@ -49,7 +49,7 @@ _SUCCESSES |= {"yes", "complete", "completed", "finished"}
 
 def squeezed(name: str) -> str:
     """Without case, spaces or punctuation: `SM efficiency` is `smefficiency`."""
-    return re.sub(r"[\W_]", "", name.casefold())
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 _OURS = {squeezed(name): name for name in METRICS} | _ALIASES
@@ -98,4 +98,4 @@ def failure_status(words: str) -> str:
 
 def stated_status(words: str) -> str:
     """The status for what a file says in a field that is meant for one."""
-    return "ok" if words.strip().lower() in _SUCCESSES else failure_status(words)
+    return "ok" if squeezed(words) in _SUCCESSES else failure_status(words)

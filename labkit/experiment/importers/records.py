@@ -83,7 +83,7 @@ class Records:
         """The spread of a trial's repeated timings, as our own trials state it."""
         if not isinstance(samples, list) or len(samples) < 2:
             return {}
-        ordered = sorted(samples)
+        ordered = sorted(map(float, samples))
         spread = _quantile(ordered, 0.75) - _quantile(ordered, 0.25)
         middle = _quantile(ordered, 0.5)
         name = self.metric("time_spread", METRICS["time_spread"].unit)

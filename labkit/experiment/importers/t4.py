@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from labkit.experiment.importers.names import failure_status
+from labkit.experiment.importers.names import failure_status, squeezed
 from labkit.experiment.importers.records import Records, figure_of
 
 INVALIDITY = {
@@ -21,7 +21,7 @@ def add_t4_result(records: Records, result: Mapping[str, Any]) -> None:
     config = result["configuration"]
     if not records.parameters:
         records.start(list(config))
-    status = _STATUS.get(str(result.get("invalidity", "correct")).lower(), "crashed")
+    status = _STATUS.get(squeezed(str(result.get("invalidity", "correct"))), "crashed")
     if status == "ok" and result.get("correctness") == 0:
         status = "wrong"
     figures, message = {}, str(result.get("message", ""))

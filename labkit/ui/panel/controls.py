@@ -53,7 +53,7 @@ class Controls:
             lambda: session.tune(self.objective.value, self.budget.value),
         )
         self._slider_box = ipywidgets.GridBox(
-            layout={"grid_template_columns": "repeat(auto-fill, minmax(19em, 1fr))"}
+            layout={"grid_template_columns": "repeat(auto-fill, minmax(20em, 1fr))"}
         )
         self.above = [_row(self.source, self.follow), self._slider_box]
         self.below = [
@@ -133,7 +133,7 @@ class Controls:
                 slider = self._sliders[name] = ipywidgets.SelectionSlider(
                     options=values[:1], description=name, layout={"width": "auto"}
                 )
-                slider.style.description_width = "5.5em"
+                slider.style.description_width = "6.5em"
                 self._watch(slider, lambda value, name=name: self._slide(name, value))  # type: ignore[misc]
             slider, value = self._sliders[name], view.config[name]
             slider.tooltip = about.get(name, {}).get("description") or name

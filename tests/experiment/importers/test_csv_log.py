@@ -37,6 +37,7 @@ AS_SAVED = {
     "Markdown": "|"
     + CLEAN.replace("\n", "\n---,---,---,--:\n", 1).replace(",", "|").replace("\n", "|\n|"),
     "full-width brackets": CLEAN.replace("smefficiency", "smefficiency （%）"),
+    "full-width digits": CLEAN.replace("97.4", "９７．４"),
     "trailing commas": CLEAN.replace("\n", ",\n"),
 }
 
@@ -104,3 +105,8 @@ def test_a_line_that_was_cut_off_is_dropped(load):
 def test_a_bad_log_names_the_cause(load, text, words):
     with pytest.raises(LabError, match=words):
         load(text)
+
+
+def test_a_status_is_read_whatever_its_case_width_or_full_stop(load):
+    results = load("bx,time,status\n1,2,OK.\n2,3,ｏｋ\n3,4,not ok\n")
+    assert results.frame["status"].tolist() == ["ok", "ok", "crashed"]

@@ -12,7 +12,7 @@ from labkit.errors import LabError
 from labkit.experiment.importers import json_stream
 
 ENTRIES = [
-    {"block_size_x": 32, "kind": "a", "time": "2.0", "times": [1, 2, 3], "GFLOP/s": 5.0},
+    {"block_size_x": 32, "kind": "a", "time": "2.0", "times": ["1", 2, 3], "GFLOP/s": 5.0},
     {"block_size_x": 64, "kind": "a", "time": "RuntimeFailedConfig"},
     {"block_size_x": 96, "kind": "b", "__error__": "CompilationFailedConfig"},
     {"block_size_x": 128, "kind": "b", "time": 1e20},
@@ -71,7 +71,11 @@ def test_t4_with_empty_units_and_errors_as_values(load):
         measured = [{"name": "time", "value": value, "unit": ""}]
         return {"configuration": {"x": x}, "invalidity": invalidity, "measurements": measured}
 
-    rows = [result(1, "correct", 2), result(2, "correct", "InvalidConfig"), result(3, "compile", 1)]
+    rows = [
+        result(1, " Correct. ", 2),
+        result(2, "correct", "InvalidConfig"),
+        result(3, "compile", 1),
+    ]
     results = load(json.dumps({"results": rows, "metadata": {"timeunit": "miliseconds"}}))
     assert results.frame["status"].tolist() == ["ok", "invalid", "compile_error"]
     assert results.header.metrics["time"].unit == "ms"

@@ -45,6 +45,7 @@ TEXTS = {
     "xyz from the north-east": rows(nodes()[::-1], ", "),
     "xyz in ±180": rows(nodes((LON + 180) % 360 - 180), "\t"),
     "xyz with a title": "Survey 7\n\nlon;lat;elevation\n" + rows(nodes(), ";").replace(".", ","),
+    "xyz with a dated title": "Survey 7 2024\n" + rows(nodes()),
     "xyz with a row of units": "latitude,longitude,altitude\ndegrees_north,degrees_east,m\n"
     + rows(nodes()[:, [1, 0, 2]], ","),
     "xyz with an index and remarks": ",lon ,lat ,elevation ,remarks\n"
@@ -184,6 +185,8 @@ def test_an_unclear_sign_is_named_and_can_be_settled(read, text):
         (esri(), {"region": (178, 182, 12, 10)}, "not west, east, south, north"),
         (esri(), {"region": (180, 179.9, 10, 12)}, "both ends of the grid"),
         (esri(), {"positive": "sideways"}, "up, down"),
+        ("~" + rows(nodes(), ","), {}, "line 1: '~178.5.*' is not three plain numbers"),
+        ("x,y,z\n1,2,(300)\n2,2,(310)\n", {}, r"line 2: '1,2,\(300\)' is not three plain"),
         (rows(nodes()[1:]), {}, "no data in 1 of 12"),
         (rows(nodes()) + "178.5 10 -1\n", {}, r"two different values at \(178.5, 10\)"),
         (rows(nodes()) + "1 2 3 4\n", {}, "must be x, y and z"),

@@ -24,6 +24,13 @@ _DECIMALS = 8
 
 def open_xyz(path: Path) -> Raster:
     layout = find_layout(path, _is_node)
+    # Above the first sound node, a damaged one would pass for a title.
+    damaged = find_layout(path, _is_damaged_node)
+    if damaged and (layout is None or damaged.first < layout.first):
+        raise LabError(
+            f"{path}, line {damaged.first + 1}: {damaged.lines[damaged.first].strip()[:60]!r} is "
+            "not three plain numbers. Mend it, or begin it with # if it is a remark."
+        )
     if layout is None:
         raise LabError(
             f"{path} is not a grid: it has no NetCDF, ESRI, GeoClaw or Surfer header, and no "
@@ -63,6 +70,12 @@ def _is_node(words: list[str]) -> bool:
     """Two coordinates and a value, which may be blank, and perhaps a few more columns."""
     numbers, filled = sum(map(is_number, words)), sum(map(bool, words))
     return len(words) >= 3 and (numbers == filled == 2 or numbers > max(2, filled / 2))
+
+
+def _is_damaged_node(words: list[str]) -> bool:
+    """Two numbers, and a third with a mark or a word stuck to it."""
+    figures = sum(bool(re.search(r"\d", word)) for word in words)
+    return len(words) == figures == 3 and sum(map(is_number, words)) == 2 and words[0][0] != "#"
 
 
 def _columns(path: Path, layout: Layout) -> tuple[list[int], list[str]]:
