@@ -30,8 +30,9 @@ class OpenCLDevice(Device):
         super().__init__(info)
         self.handle = handle
         self.context = cl.Context([handle])
+        # Left to itself, the queue takes the context's device: in PoCL 3, a sub-device's parent.
         self.queue = cl.CommandQueue(
-            self.context, properties=cl.command_queue_properties.PROFILING_ENABLE
+            self.context, handle, properties=cl.command_queue_properties.PROFILING_ENABLE
         )
         self.events: list[Any] | None = None  # collects launches' events while it is a list
 

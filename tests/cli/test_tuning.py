@@ -1,10 +1,9 @@
-import os
-import subprocess
-import sys
-
 """tune, explain, compare, export and report, on a log as someone might keep it."""
 
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 

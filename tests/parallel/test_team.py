@@ -44,6 +44,7 @@ def test_a_team_says_when_it_has_too_few_cores(cpu):
     fitting = open_team(cpu, cores, cores=1)
     assert fitting.sharing == ""
     assert [device.info.limits.multiprocessors for device in fitting.devices] == [1] * cores
+    assert [device.queue.device.max_compute_units for device in fitting.devices] == [1] * cores
     assert open_team(cpu, cores + 1).sharing == f"{cores + 1} devices share {cores} CPU cores"
 
 

@@ -40,7 +40,7 @@ RECORDINGS = (
             {"n": 2048, "tile": [64, 128, 192, 256], "batch": _BATCHES},
             *_variants("native", 192, [512, 1024, 2048, 3072]),
         ],
-        settings=Settings(repeats=3),
+        settings=Settings(repeats=7),
     ),
     Recording(
         "lu-overhead",
