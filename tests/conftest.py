@@ -1,7 +1,10 @@
 import os
+import time
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
+import psutil
 import pytest
 from hypothesis import settings
 
@@ -55,6 +58,19 @@ def toolkit(monkeypatch):
     current = SimpleNamespace(compute_capability=capability)
     monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: current)
     return capability
+
+
+@pytest.fixture
+def wait_until_gone():
+    """The test's timeout fails it if one of the processes stays."""
+
+    def wait(processes):
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                while process.status() != psutil.STATUS_ZOMBIE:
+                    time.sleep(0.1)
+
+    return wait
 
 
 @pytest.fixture

@@ -45,7 +45,7 @@ def stored(path):
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
 def test_a_killed_sweep_leaves_no_worker_and_resumes_with_nothing_lost_or_repeated(
-    tmp_path, ending
+    tmp_path, ending, wait_until_gone
 ):
     path = tmp_path / "run.jsonl"
     command = [sys.executable, "-m", "labkit", "sweep", "sincos", "size=64", "bx=32,64", "by=1"]
@@ -58,8 +58,7 @@ def test_a_killed_sweep_leaves_no_worker_and_resumes_with_nothing_lost_or_repeat
     first.send_signal(ending)
     first.wait()
     before = stored(path)
-    while any(w.is_running() and w.status() != psutil.STATUS_ZOMBIE for w in workers):
-        time.sleep(0.1)
+    wait_until_gone(workers)
 
     report = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     after = stored(path)

@@ -4,7 +4,6 @@ import re
 import statistics
 import time
 
-import psutil
 import pytest
 
 from labkit.cli.lab import copy_notebooks
@@ -61,7 +60,9 @@ def test_a_slider_changes_the_heatmap_a_click_opens_the_detail_and_a_reload_keep
     assert not page.locator(".labkit-error").count()
 
 
-def test_a_sweep_fills_in_stop_stops_and_a_restart_leaves_no_worker(run_notebook, lab):
+def test_a_sweep_fills_in_stop_stops_and_a_restart_leaves_no_worker(
+    run_notebook, lab, wait_until_gone
+):
     page = run_notebook(LIVE, "print('free', 6 * 7)")
     page.get_by_text("At the sliders:").wait_for()
     first = changed_cells(page, None)
@@ -86,8 +87,7 @@ def test_a_sweep_fills_in_stop_stops_and_a_restart_leaves_no_worker(run_notebook
     left = workers(lab)
     assert left
     page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
-    while any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in left):
-        time.sleep(0.1)
+    wait_until_gone(left)
 
 
 def test_each_step_of_a_slider_is_drawn(run_notebook):

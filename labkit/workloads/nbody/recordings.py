@@ -36,7 +36,7 @@ RECORDINGS = (
     ),
     Recording(
         "nbody-run-cpu",
-        "Whole integrations on one to eight CPU cores, as devices and as ranks",
+        "Whole integrations on one to eight CPU devices, in one process and as ranks",
         RunExperiment(),
         [{"n": 2**14, "until": 2**-6, "over": ["devices", "ranks"], "devices": [1, 2, 4, 6, 8]}],
         settings=Settings(repeats=1),
