@@ -108,16 +108,20 @@ def test_each_step_of_a_slider_is_drawn(run_notebook):
 
 def test_a_figure_is_interactive_before_the_mouse_reaches_it(run_notebook):
     page = run_notebook("from labkit.ui.overview import overview\noverview()")
-    page.locator(".js-plotly-plot .legendtext", has_text="sincos").wait_for()
+    page.locator(".js-plotly-plot .legendtext", has_text="sincos").first.wait_for()
 
 
-def test_the_first_lesson_runs_as_an_app(serve, page):
+def test_lessons_run_as_an_app(serve, page):
     def voila(folder, port):
         copy_notebooks(folder)
         return ["voila", folder, "--no-browser", "--Voila.ip=127.0.0.1", f"--port={port}"]
 
-    page.goto(f"{serve(voila).url}/voila/render/00-start-here.ipynb", wait_until="commit")
+    app = f"{serve(voila).url}/voila/render"
+    page.goto(f"{app}/00-start-here.ipynb", wait_until="commit")
     first = changed_cells(page, None)
     handle(page, "bz").first.press("ArrowRight")
     assert changed_cells(page, first) != first
     assert not page.get_by_text("import labkit").count()
+
+    page.goto(f"{app}/11-overview.ipynb", wait_until="commit")
+    page.locator(".js-plotly-plot .legendtext", has_text="sincos").first.wait_for()

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from labkit.experiment.results_file import MOST_TRIALS
 FAILED_FROM = 1e20
 _CHUNK = 5_000
 _RESERVED = ("status", "message")
+_QUOTED_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 def figure_of(value: Any) -> float | None:
@@ -122,7 +124,9 @@ class Records:
 
 
 def _value(given: Any) -> Any:
-    """Lists and nulls are values too, but ours are numbers and words."""
+    """Lists and nulls are values too, but ours are numbers and words. "32" is a number."""
+    if isinstance(given, str) and _QUOTED_INTEGER.fullmatch(given):
+        return int(given)
     plain = isinstance(given, int | str) or (isinstance(given, float) and math.isfinite(given))
     return given if plain else json.dumps(given)
 

@@ -105,3 +105,8 @@ def test_a_real_cache_agrees_with_json_and_with_its_t4_twin(shared):
     assert cache.frame["time"].dropna().tolist() == times
     columns = [*cache.header.parameters, "status", "time"]
     pd.testing.assert_frame_equal(cache.frame[columns], t4.frame[columns])
+
+
+def test_a_block_size_in_quotes_is_still_a_size(load):
+    results = load(TEXT.replace('"block_size_x": 32', '"block_size_x": "32"'))
+    assert results.frame["threads_per_block"].tolist() == [32, 64, 96, 128, 256]
