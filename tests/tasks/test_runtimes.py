@@ -67,11 +67,11 @@ def test_a_failing_task_stops_the_run_and_is_named(runtime):
 
 
 @pytest.fixture
-def no_gc_callbacks():
-    """Hypothesis leaves one, and Python drops a KeyboardInterrupt that is raised inside it."""
-    callbacks, gc.callbacks[:] = list(gc.callbacks), []
+def no_collector():
+    """Python drops a KeyboardInterrupt raised in a callback of other tests' garbage."""
+    gc.disable()
     yield
-    gc.callbacks[:] = callbacks
+    gc.enable()
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def interruptible():
 
 
 @pytest.mark.timeout(120)
-@pytest.mark.usefixtures("no_gc_callbacks", "interruptible")
+@pytest.mark.usefixtures("no_collector", "interruptible")
 @pytest.mark.parametrize("workers", [1, 2])
 def test_ctrl_c_stops_the_workers_and_leaves_the_runtime_usable(runtime, workers):
     options = {"runtime": runtime, "workers": workers}
