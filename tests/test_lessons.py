@@ -19,7 +19,7 @@ from labkit.workloads.record import recordings
 ROOT = Path(__file__).parents[1]
 LESSONS = pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda p: p.stem)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-ERROR = r"Traceback \(most|Warning:|labkit-error"
+ERROR = r"(?<!Generic\.)Traceback|Warning:|labkit-error"  # Pygments' CSS has Generic.Traceback
 # An error in a widget's callback or thread does not fail its cell, so this asks each panel.
 ASK_PANELS = """
 import gc
