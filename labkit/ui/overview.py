@@ -25,24 +25,23 @@ _RUNS: dict[str, tuple[str, Selection, int | None]] = {
 
 
 def overview() -> Figure:
-    places: dict[str, Place] = {}
+    names, paths = {name for name, _, _ in _RUNS.values()}, shipped()
+    recordings = {name: read_results(paths[name]) for name in names}
+    # Each recording measured the ceilings again, and they agree within 1%.
+    device = recordings["sincos-block-shapes"].header.device
+    assert device.ceilings
+    roof, places = roof_of(device.ceilings), {}
     for label, (name, rows, bytes_each) in _RUNS.items():
-        results = read_results(shipped()[name]).select(rows)
+        results = recordings[name].select(rows)
         fastest = results.trial(int(results.frame["time"].argmin()))
-        gflops, ceilings = fastest.metrics["gflops"], results.header.device.ceilings
-        assert ceilings
+        gflops = fastest.metrics["gflops"]
         least = bytes_each and bytes_each * fastest.config["n"] / fastest.metrics["time"] / 1e6
-        if not places:  # each recording measured the ceilings again, and they agree within 1%
-            roof = roof_of(ceilings)
         places[label] = Place(gflops / (least or fastest.metrics["bandwidth"]), gflops, roof)
     places["LU, double precision"] = _lu(roof.bandwidth_gbs)
 
     talk = json.loads((DATA / "talk-devices.json").read_bytes())
     theirs = {f"{name}, published": roof_of(Ceilings(**c)) for name, c in talk["devices"].items()}
-    subtitle = (
-        f"Recorded on {results.header.device.name}. "
-        f"Grey roofs are single precision, from {talk['credit']}"
-    )
+    subtitle = f"Recorded on {device.name}. Grey roofs are single precision, from {talk['credit']}"
     figure = under_roofs(places, "Every workload under one roofline", subtitle, theirs)
     return figure.update_layout(height=520)
 

@@ -84,10 +84,8 @@ class _Sheet:
             len(y) for t in traces if t.y is not None and len(t.y) and _worded(t.y) for y in t.y
         ]
         words += [len(_plain(tick)) for tick in layout.yaxis.ticktext or ()]
-        left, top = (
-            50 + 6 * max([6 if layout.yaxis.type == "log" else 4, *words]),
-            layout.margin.t or 75,
-        )
+        digits = 6 if layout.yaxis.type == "log" else 4
+        left, top = 50 + 6 * max([digits, *words]), layout.margin.t or 75
         self.box = (left, bottom, _WIDTH - left - right, self.height - bottom - top)
         self.plots: dict[tuple[str, str], Axes] = {}
         self.stacks: dict[Any, float] = defaultdict(float)
