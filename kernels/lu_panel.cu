@@ -10,7 +10,8 @@
 #define WARPS (THREADS / 32)
 #define WHOLE_WARP 0xffffffffu
 #define NOWHERE 0xffffffu
-#define IN_FLIGHT 4
+#define PIECE (WIDTH < 8 ? WIDTH : 8)
+#define IN_FLIGHT 4 // posted rows that a warp asks for at once
 #define MOST_POLLS (1 << 22)
 
 // The larger magnitude wins and, among equals, the earlier row, as in LAPACK.
@@ -74,17 +75,37 @@ bool stamped(Letter letter, uint stamp) {
     return (letter.high & 255) == stamp && (letter.low & 255) == stamp;
 }
 
-// Factors columns first to first + width of the n × n matrix, from row `first` down. `boxes` starts
-// as zeros, and launches go through the columns in order. `stalled` is set if a block never
-// answers.
+// Memory is read in runs, PIECE lanes to a row, and a thread wants a row to itself. In memory's
+// order, a lane's entry j is in this row of the warp's 32, and this column.
+int run_row(int lane, int j) { return (j % PIECE * 32 + lane) / PIECE; }
+
+int run_column(int lane, int j) { return j / PIECE * PIECE + lane % PIECE; }
+
+template <bool TO_ROWS> void exchange(REAL (&entries)[WIDTH], REAL (*table)[PIECE + 1], int lane) {
+#pragma unroll
+    for (int first = 0; first < WIDTH; first += PIECE) {
+#pragma unroll
+        for (int j = 0; j < PIECE; j++)
+            (TO_ROWS ? table[run_row(lane, j)][lane % PIECE] : table[lane][j]) = entries[first + j];
+        __syncwarp();
+#pragma unroll
+        for (int j = 0; j < PIECE; j++)
+            entries[first + j] = TO_ROWS ? table[lane][j] : table[run_row(lane, j)][lane % PIECE];
+        __syncwarp();
+    }
+}
+
+// Factors columns first to first + width of the row-major n × n matrix, from row `first` down.
+// `boxes` starts as zeros, and launches go through the columns in order. `stalled` is set if a
+// block never answers.
 __kernel void __launch_bounds__(THREADS, 1)
     factor_block(REAL *matrix, int n, int first, int width, int *pivots, Letter *boxes,
                  volatile int *stalled) {
     __shared__ Bid own_bids[WARPS], heard_bids[WARPS];
-    __shared__ REAL outgoing[WIDTH];
+    __shared__ REAL outgoing[WIDTH], tables[WARPS][32][PIECE + 1];
     __shared__ __align__(16) REAL heard_rows[WARPS][WIDTH];
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, blocks = gridDim.x;
-    REAL *columns = matrix + (size_t)first * n;
+    REAL *columns = matrix + first;
     int polls_left = *stalled ? 0 : MOST_POLLS;
 
     REAL rows[ROWS][WIDTH];
@@ -94,9 +115,14 @@ __kernel void __launch_bounds__(THREADS, 1)
         const int row = first + (blockIdx.x * ROWS + r) * THREADS + threadIdx.x;
         positions[r] = row < n ? row : NOWHERE;
 #pragma unroll
-        for (int j = 0; j < WIDTH; j++)
-            rows[r][j] = row < n && j < width ? columns[(size_t)j * n + row] : 0;
+        for (int j = 0; j < WIDTH; j++) {
+            const int from = row - lane + run_row(lane, j), column = run_column(lane, j);
+            rows[r][j] = from < n && column < width ? columns[(size_t)from * n + column] : 0;
+        }
     }
+#pragma unroll
+    for (int r = 0; r < ROWS; r++)
+        exchange<true>(rows[r], tables[warp], lane);
 
     // Each step rotates the rows by one, which keeps the current column in register 0.
 #pragma unroll 1
@@ -187,9 +213,14 @@ __kernel void __launch_bounds__(THREADS, 1)
     }
 
 #pragma unroll
-    for (int r = 0; r < ROWS; r++)
+    for (int r = 0; r < ROWS; r++) {
+        exchange<false>(rows[r], tables[warp], lane);
 #pragma unroll
-        for (int j = 0; j < WIDTH; j++)
-            if (positions[r] != NOWHERE && j >= WIDTH - width)
-                columns[(size_t)(j - WIDTH + width) * n + positions[r]] = rows[r][j];
+        for (int j = 0; j < WIDTH; j++) {
+            const uint to = __shfl_sync(WHOLE_WARP, positions[r], run_row(lane, j));
+            const int column = run_column(lane, j) - WIDTH + width;
+            if (to != NOWHERE && column >= 0)
+                columns[(size_t)to * n + column] = rows[r][j];
+        }
+    }
 }

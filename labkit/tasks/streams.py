@@ -1,4 +1,4 @@
-"""Run a graph on two CUDA streams. A task queues work for the GPU, and events keep the order."""
+"""Run a graph on CUDA streams. A task queues work for the GPU, and events keep the order."""
 
 import functools
 import time
@@ -11,25 +11,26 @@ from labkit.errors import require
 from labkit.tasks.graph import Graph
 from labkit.tasks.trace import Trace
 
-_STREAMS = 2
+_HIGHEST, _LOWEST = 1, -4  # a stream for each priority; recent GPUs tell six apart
 
 
 @functools.cache
 def _streams(device: int) -> list[Any]:
     """CUDA counts priorities downwards, and clamps them to the device's range."""
     cuda = require("cupy", "cuda").cuda
-    return [cuda.Stream(non_blocking=True, priority=-level) for level in range(_STREAMS)][::-1]
+    levels = range(_LOWEST - _HIGHEST, 1)
+    return [cuda.Stream(non_blocking=True, priority=level) for level in levels]
 
 
 def run_on_streams(graph: Graph, queue: Callable[[str, np.ndarray], object]) -> Trace:
     """Call `queue(kind, arguments)` for each task, with its stream current, and wait for the GPU.
 
     `arguments` has a row for each call in the task's batch, so that they can become one launch.
-    Tasks of positive priority go to the stream that the GPU serves first.
+    Each priority from 1 down to -4 has a stream, and the GPU serves them in that order.
     """
     cuda = require("cupy", "cuda").cuda
     streams = _streams(cuda.runtime.getDevice())
-    lanes = _STREAMS - 1 - graph.priority.clip(0, _STREAMS - 1)
+    lanes = _HIGHEST - graph.priority.clip(_LOWEST, _HIGHEST)
     starts: list[Any] = []
     ends: list[Any] = []
     cuda.runtime.deviceSynchronize()
@@ -53,4 +54,4 @@ def run_on_streams(graph: Graph, queue: Callable[[str, np.ndarray], object]) -> 
         np.array([cuda.get_elapsed_time(origin, event) / 1e3 for event in events])
         for events in (starts, ends)
     )
-    return Trace(graph, "streams", len(streams), seconds, start, end, lanes)
+    return Trace(graph, "streams", int(lanes.max(initial=1)) + 1, seconds, start, end, lanes)

@@ -192,7 +192,7 @@ class GpuExperiment(Experiment):
         return _Solve(config["n"], choose(**config, device=workbench.device.info.id)).case()
 
     def sources(self) -> Mapping[str, str]:
-        kernels = {name: kernel_source(name) for name in ("lu_panel.cu", "lu_rows.cu")}
+        kernels = {name: kernel_source(name) for name in ("lu_panel.cu", "lu_rows.cl")}
         return kernels | _python("gpu_kernel", "gpu_program")
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import cupy
 import cupyx
 import numpy as np
-from cupy.cuda import cublas, runtime
+from cupy.cuda import cublas
 from scipy.linalg.lapack import dlaswp
 
 from labkit.devices import Device, open_device
@@ -16,7 +16,7 @@ from labkit.tasks.streams import run_on_streams
 from labkit.workloads.lu import cpu, matrices
 from labkit.workloads.lu.factors import Factors, first_zero, zero_pivot
 from labkit.workloads.lu.gpu_kernel import GpuWorkspace, blas_handle
-from labkit.workloads.lu.gpu_program import UPDATE_KINDS, gpu_program
+from labkit.workloads.lu.gpu_program import gpu_program
 from labkit.workloads.lu.settings import Settings, choose
 
 _MOST_TILES = 2048  # along a side
@@ -49,15 +49,15 @@ class _MixedWorkspace(GpuWorkspace):
         self._pinned = cupyx.empty_pinned(self.n * settings.tile, matrix.dtype)
 
     def factor_panel(self, left: int, right: int) -> None:
-        stream, size = cupy.cuda.get_current_stream(), self.matrix.itemsize
-        height, width = self.n - left, right - left
-        panel = self._pinned[: height * width].reshape((height, width), order="F")
-        host, gpu = (panel.ctypes.data, height * size), (self.address(left, left), self.n * size)
-        runtime.memcpy2DAsync(*host, *gpu, height * size, width, runtime.memcpyDefault, stream.ptr)
-        stream.synchronize()
-        pivots = cpu.factor_panel(panel, replace(self.settings, batch=None))
-        self.pivots[left:right].set(pivots + left, stream)
-        runtime.memcpy2DAsync(*gpu, *host, height * size, width, runtime.memcpyDefault, stream.ptr)
+        resident = self.matrix.T[left:, left:right]
+        panel = self._pinned[: resident.size].reshape(resident.shape, order="F")
+        staged = cupy.asfortranarray(resident)
+        pivots = cpu.factor_panel(
+            staged.get(order="F", out=panel), replace(self.settings, batch=None)
+        )
+        self.pivots[left:right].set(pivots + left, cupy.cuda.get_current_stream())
+        staged.set(panel, cupy.cuda.get_current_stream())
+        resident[...] = staged
 
 
 def _open(settings: Settings) -> Device:
@@ -97,7 +97,7 @@ def factor_on_gpu(matrix: Any, settings: Settings) -> GpuFactors:
     inner, batch = settings.inner if mixed else workspace.inner, settings.batch or count
     began = time.perf_counter()
     program = gpu_program(n, settings.tile, settings.pivoting)
-    graph = program.graph(dict.fromkeys(UPDATE_KINDS, batch))
+    graph = program.graph({"update": batch})
     build_seconds = time.perf_counter() - began
     trace = run_on_streams(graph, workspace.queue)
     workspace.check_finished()

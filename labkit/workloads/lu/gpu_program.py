@@ -1,26 +1,39 @@
 """Tiled LU as tasks for a GPU's streams. As in `program.py`, k is the panel and j a column."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from labkit.tasks import Program
 
-UPDATE_KINDS = ("swap", "trsm", "gemm")
-GPU_KINDS = ("panel", *UPDATE_KINDS, "swap_left")
+GPU_KINDS = (
+    "transpose",  # the matrix is factored row by row, and given back column by column
+    "panel",  # k
+    "update",  # k, j: swap rows, solve for U, and subtract its product with L
+    "swap_left",  # k: swap rows in all the finished columns
+)
+# The last panels leave too little to update for a GPU to be busy. So the updates of the last
+# quarter of the columns give way to the rest, as do those of the last sixteenth to them, and are
+# still there to fill the gaps. In a smaller matrix than this, every panel leaves gaps.
+_PUT_OFF, _LEAST_TO_PUT_OFF = (1 / 4, 1 / 16), 24_000
 
 
 def gpu_program(n: int, tile: int, pivoting: bool) -> Program:
-    """The steps on whole columns of tiles. The next panel, and what it needs, has priority."""
+    """Steps on whole columns of tiles. The sooner a column is needed, the higher its priority."""
     program = Program(GPU_KINDS)
     count = -(-n // tile)
-    columns = program.handles(count)
+    columns, everyone = program.handles(count), np.arange(count)
+    bands = [count - round(share * count) for share in _PUT_OFF if n >= _LEAST_TO_PUT_OFF]
+    program.submit("transpose", writes=[*columns], priority=1)
     for k in range(count):
         program.submit("panel", k, writes=[columns[k]], priority=1)
-        following, rest = np.split(np.arange(k + 1, count), [1])
-        for js, priority in (following, 1), (rest, 0):
-            for kind in UPDATE_KINDS if pivoting else UPDATE_KINDS[1:]:
-                writes = [columns[js]]
-                program.submit(kind, k, js, reads=[columns[k]], writes=writes, priority=priority)
+        edges = [k + 1, *(max(edge, k + 2) for edge in (0, *bands)), count]
+        for rank, (first, stop) in enumerate(pairwise(edges)):
+            js, writes = everyone[first:stop], [columns[first:stop]]
+            program.submit("update", k, js, reads=[columns[k]], writes=writes, priority=1 - rank)
     if pivoting:
-        for j in reversed(range(count - 1)):
-            program.submit("swap_left", j, reads=[columns[j + 1]], writes=[columns[j]])
+        # Each follows the one before, and so every reader of the columns that it swaps.
+        touched = {"reads": [columns[1:]], "writes": [columns[:-1]]}
+        program.submit("swap_left", everyone[1:], **touched, priority=-len(bands) - 1)
+    program.submit("transpose", writes=[*columns], priority=1)
     return program

@@ -51,7 +51,7 @@ def default_tile(n: int, on_gpu: bool = False) -> int:
     It does not depend on the workers, so that neither do the last digits of the result.
     """
     if on_gpu:
-        return 256 if n < 12_000 else 512 if n < 24_000 else 768
+        return 256 if n < 6000 else 512 if n < 24_000 else 1024
     return 96 if n < 2000 else 192 if n < 10_000 else 384
 
 

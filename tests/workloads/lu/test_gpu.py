@@ -35,7 +35,7 @@ def test_the_kernels_build_and_keep_their_rows_in_registers(toolkit, capability)
     from labkit.workloads.lu.gpu_kernel import panel_constants, row_constants
 
     double = np.dtype(np.float64)
-    builds = {"lu_panel.cu": panel_constants(double, 1, True), "lu_rows.cu": row_constants(double)}
+    builds = {"lu_panel.cu": panel_constants(double, 1, True), "lu_rows.cl": row_constants(double)}
     for file, constants in builds.items():
         ptx = compile_cuda(kernel_source("prelude.h") + kernel_source(file), constants, capability)
         assert ".local" not in ptx
@@ -63,7 +63,7 @@ def test_pivots_and_factors_are_scipys(n, tile, inner, batch):
 def test_threads_that_hold_several_rows_find_the_same_pivots(monkeypatch):
     from labkit.workloads.lu import gpu_kernel
 
-    monkeypatch.setattr(gpu_kernel, "rows_per_thread", lambda *_: 4)
+    monkeypatch.setattr(gpu_kernel, "narrowing_for", lambda *_: 4)
     a = random(2100)
     factors = lu.factor(a, device="gpu")
     assert factors.settings.inner == 8
@@ -127,7 +127,7 @@ def test_streams_keep_the_graphs_order_and_updates_are_batched():
     trace = lu.factor(random(1500), tile=128, device="gpu").trace
     frame = trace.frame
     assert set(frame[frame.kind == "panel"].worker) == {0}
-    assert frame[(frame.kind == "gemm") & (frame.worker == 1)].calls.max() == 10
+    assert frame[(frame.kind == "update") & (frame.worker == 1)].calls.max() == 10
     for task in range(len(trace.graph)):
         awaited = trace.graph.awaited_tasks(task)
         assert (trace.end[awaited] <= trace.start[task] + 2e-6).all()
@@ -181,7 +181,7 @@ def test_the_experiment_checks_and_draws_a_solve():
     trial = measure(experiment, Workbench(device), config, Settings(repeats=1), timeline=True)
     assert trial.status == "ok", trial.message
     assert trial.metrics["panel_tasks"] == 6
-    assert trial.timeline.lanes == 2
+    assert trial.timeline.lanes == 3
 
 
 @gpu

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from labkit.workloads.lu.gpu_program import UPDATE_KINDS, gpu_program
+from labkit.workloads.lu.gpu_program import gpu_program
 from labkit.workloads.lu.program import (
     COLUMN_KINDS,
     PANEL_KINDS,
@@ -47,10 +47,26 @@ def test_the_talks_counts_at_115200_are_reproduced():
 
 
 def test_on_a_gpu_the_next_panel_does_not_wait_for_the_bulk_of_the_update():
-    graph = gpu_program(50, 10, pivoting=True).graph(dict.fromkeys(UPDATE_KINDS, 5))
+    graph = gpu_program(50, 10, pivoting=True).graph({"update": 5})
     first = [(graph.kinds[kind], k, j) for kind, k, j, _ in graph.calls[graph.first_call[:-1]]]
     (awaited,) = graph.awaited(first.index(("panel", 1, 0)))
-    assert first[awaited] == ("gemm", 0, 1)
-    bulk = first.index(("gemm", 0, 2))
+    assert first[awaited] == ("update", 0, 1)
+    bulk = first.index(("update", 0, 2))
     assert graph.first_call[bulk + 1] - graph.first_call[bulk] == 3
     assert graph.priority[bulk] < graph.priority[awaited]
+
+
+@pytest.mark.parametrize(("n", "tile"), [(10, 10), (45, 10), (24_000, 1500), (33_000, 1024)])
+def test_on_a_gpu_each_column_gets_every_update_once_and_later_columns_give_way(n, tile):
+    count = -(-n // tile)
+    graph = gpu_program(n, tile, pivoting=True).graph({})
+    priorities = {
+        (k, j): priority
+        for (kind, k, j, _), priority in zip(graph.calls.tolist(), graph.priority, strict=True)
+        if graph.kinds[kind] == "update"
+    }
+    assert sorted(priorities) == [(k, j) for k in range(count) for j in range(k + 1, count)]
+    assert graph.counts()["update"] == len(priorities)
+    first = [priorities[0, j] for j in range(1, count)]
+    assert first == sorted(first, reverse=True)
+    assert len(set(first)) == (4 if n >= 24_000 else min(count - 1, 2))

@@ -1,0 +1,127 @@
+// Row swaps and small triangular solves, for LU of an n × n matrix that is stored row by row, so
+// that a swap moves whole cache lines. `transpose` makes it so from LAPACK's order, and back.
+//
+// Constants: REAL; SIDE, of the square that a group transposes; MOVERS, the work-items in a group
+// that transposes or swaps; COLUMNS, that a group swaps or solves; SOLVED_ROWS, a solve's most.
+
+#define AT(row, column) matrix[(size_t)(row) * n + (column)]
+#define SWAPS 32 // that are made at once
+#define MOVES (2 * SWAPS * COLUMNS / MOVERS)
+#define HELD 32 // rows of a column that a work-item solves in registers
+
+// In place: a group trades a square below the diagonal with its mirror image.
+__kernel void GROUP_SIZE(MOVERS, 1, 1) transpose(__global REAL *matrix, int n) {
+    __local REAL below[SIDE][SIDE + 1], above[SIDE][SIDE + 1];
+    const int left = get_group_id(0) * SIDE, top = get_group_id(1) * SIDE;
+    const int j = get_local_id(0) % SIDE, first = get_local_id(0) / SIDE;
+    const int rows = left <= top ? min(n - top, SIDE) : 0, columns = min(n - left, SIDE);
+#pragma unroll
+    for (int pass = 0; pass < SIDE * SIDE / MOVERS; pass++) {
+        const int i = first + pass * (MOVERS / SIDE);
+        if (i < rows && j < columns)
+            below[i][j] = AT(top + i, left + j);
+        if (j < rows && i < columns)
+            above[i][j] = AT(left + i, top + j);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+#pragma unroll
+    for (int pass = 0; pass < SIDE * SIDE / MOVERS; pass++) {
+        const int i = first + pass * (MOVERS / SIDE);
+        if (i < rows && j < columns)
+            AT(top + i, left + j) = above[j][i];
+        if (j < rows && i < columns && left < top)
+            AT(left + i, top + j) = below[j][i];
+    }
+}
+
+// Where the entries that end in `row` were, before `count` swaps of which the first is row `top`'s.
+static inline int origin(int row, LOCAL_POINTER const int *pivots, int top, int count) {
+#pragma unroll 8
+    for (int i = count - 1; i >= 0; i--)
+        row = row == top + i ? pivots[i] : row == pivots[i] ? top + i : row;
+    return row;
+}
+
+// Makes the swaps of rows top to bottom, in columns left to right but for the swaps' own columns.
+// Both rows of each swap are traced back to their origins, so that all can move at once.
+__kernel void GROUP_SIZE(MOVERS, 1, 1)
+    swap_rows(__global REAL *matrix, int n, __global const int *pivots, int top, int bottom,
+              int left, int right) {
+    __local int chunk[SWAPS];
+    __local int2 moves[2 * SWAPS]; // from row x to row y
+    const int item = get_local_id(0);
+    int column = left + get_group_id(0) * COLUMNS + item % COLUMNS;
+    column += left <= top && column >= top ? bottom - top : 0;
+
+    for (int start = top; start < bottom; start += SWAPS) {
+        const int count = min(SWAPS, bottom - start);
+        if (item < count)
+            chunk[item] = pivots[start + item];
+        barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+        if (item < 2 * count) {
+            const int row = item % 2 ? chunk[item / 2] : start + item / 2;
+            moves[item] = make_int2(origin(row, chunk, start, count), row);
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+        const int first = item / COLUMNS, wanted = column < right ? 2 * count : 0;
+        REAL moved[MOVES];
+#pragma unroll
+        for (int i = 0; i < MOVES; i++)
+            if (first + i * (MOVERS / COLUMNS) < wanted)
+                moved[i] = AT(moves[first + i * (MOVERS / COLUMNS)].x, column);
+        barrier(CLK_GLOBAL_MEM_FENCE);
+#pragma unroll
+        for (int i = 0; i < MOVES; i++)
+            if (first + i * (MOVERS / COLUMNS) < wanted)
+                AT(moves[first + i * (MOVERS / COLUMNS)].y, column) = moved[i];
+    }
+}
+
+// Solves for U in rows top to bottom of columns left to right, with the unit lower triangle that
+// lies in the same rows. A work-item goes down one column, HELD rows at a time.
+__kernel void GROUP_SIZE(COLUMNS, 1, 1)
+    solve_rows(__global REAL *matrix, int n, int top, int bottom, int left, int right) {
+    // The held rows of L, column by column. The padding spreads a row over the banks.
+    __local REAL lower[SOLVED_ROWS][HELD + 2] __attribute__((aligned(16)));
+    const int item = get_local_id(0), column = left + get_group_id(0) * COLUMNS + item;
+
+    for (int done = 0; done < bottom - top; done += HELD) {
+        const int start = top + done, count = min(HELD, bottom - start);
+        REAL x[HELD];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        for (int j = item; j < done + HELD; j += COLUMNS) {
+#pragma unroll
+            for (int i = 0; i < HELD; i++)
+                x[i] = i < count && j < done + i ? AT(start + i, top + j) : 0;
+#pragma unroll
+            for (int i = 0; i < HELD; i++)
+                lower[j][i] = x[i];
+        }
+#pragma unroll
+        for (int i = 0; i < HELD; i++)
+            x[i] = i < count && column < right ? AT(start + i, column) : 0;
+        barrier(CLK_LOCAL_MEM_FENCE);
+
+        if (column < right) {
+            for (int first = 0; first < done; first += HELD / 2) {
+                REAL solved[HELD / 2];
+#pragma unroll
+                for (int j = 0; j < HELD / 2; j++)
+                    solved[j] = AT(top + first + j, column);
+#pragma unroll
+                for (int j = 0; j < HELD / 2; j++)
+#pragma unroll
+                    for (int i = 0; i < HELD; i++)
+                        x[i] -= lower[first + j][i] * solved[j];
+            }
+#pragma unroll
+            for (int j = 0; j < HELD; j++) {
+                if (j < count)
+                    AT(start + j, column) = x[j];
+#pragma unroll
+                for (int i = j + 1; i < HELD; i++)
+                    x[i] -= lower[done + j][i] * x[j];
+            }
+        }
+    }
+}
