@@ -1,7 +1,8 @@
 // What the force kernel and the integrator share.
 //
 // REAL is the force kernel's type. With SPLIT, a position is the sum of two floats
-// (double-single). Without JERK, velocities are left out.
+// (double-single), and with NEAR_ONLY the second is left out between far particles. Without JERK,
+// velocities are left out.
 
 #include "lanes.h"
 
@@ -15,6 +16,9 @@ typedef struct __attribute__((aligned(16))) {
     lanes x, y, z, m;
 #if JERK
     lanes vx, vy, vz;
+#endif
+#if NEAR_ONLY
+    lanes near2; // set by the force kernel, in its own copy
 #endif
 #if SPLIT
     lanes x_low, y_low, z_low;

@@ -2,7 +2,8 @@
 //
 // A work-item holds TARGETS particles in registers, and meets each source once for all of them.
 // Tunable: GROUP (work-items in a group, a power of two), TARGETS, UNROLL.
-// Arithmetic for a pair: 13 instructions for acceleration, 27 with jerk, 33 in double-single.
+// Arithmetic for a pair: 13 instructions for acceleration, 27 with jerk, and 6 more for the
+// low parts of double-single positions.
 // Traffic: a source is 16 to 64 bytes, read once by a group for up to GROUP * TARGETS pairs.
 //
 // The grid is fixed, since only the device knows how many particles are active. The fewer they
@@ -32,7 +33,7 @@ static inline Plan plan_work(int count, int packets, int capacity) {
     int fewest = max(1, min(groups / plan.tiles, most));
     float best = 0;
     plan.slices = fewest;
-    for (int slices = fewest; slices <= min(most, fewest + 32) && best < 0.98f; slices++) {
+    for (int slices = fewest; slices <= min(most, fewest + 32) && best < 0.995f; slices++) {
         int tasks = plan.tiles * slices;
         float busy = (float)tasks / ((tasks + groups - 1) / groups * groups);
         if (busy > best)
@@ -55,12 +56,38 @@ static inline lanes inverse_root(lanes r2) {
 #define EACH_TARGET PRAGMA(unroll) for (int k = 0; k < TARGETS; k++)
 #define EACH_AXIS PRAGMA(unroll) for (int c = 0; c < 3; c++)
 
-// The high parts of neighbours cancel exactly, and the low parts supply the lost digits.
-#if SPLIT
-#define APART(axis) ((source->axis - target[k].axis) + (source->axis##_low - target[k].axis##_low))
-#else
-#define APART(axis) (source->axis - target[k].axis)
+#define SQUARED(d) (softening2 + d[0] * d[0] + d[1] * d[1] + d[2] * d[2])
+
+// From each target to the source. The high parts of neighbours cancel exactly, and the low parts
+// supply the lost digits.
+INLINE void separate(const Packet *target, const Packet *source, real softening2,
+                     lanes d[TARGETS][3], lanes r2[TARGETS]) {
+    EACH_TARGET d[k][0] = source->x - target[k].x;
+    EACH_TARGET d[k][1] = source->y - target[k].y;
+    EACH_TARGET d[k][2] = source->z - target[k].z;
+#if NEAR_ONLY
+    // Positive floats are in the order of their bits, and integers have a quicker minimum.
+    EACH_TARGET r2[k] = SQUARED(d[k]);
+    int nearest2 = as_int(r2[0]);
+    EACH_TARGET nearest2 = min(nearest2, as_int(r2[k]));
+    if (__builtin_expect(nearest2 >= as_int(source->near2), 1))
+        return;
 #endif
+    EACH_TARGET {
+#if SPLIT
+#if NEAR_ONLY
+        // Target by target, so that no force depends on which of them share a work-item.
+        lanes wanted = r2[k] < source->near2;
+#else
+        lanes wanted = 1;
+#endif
+        d[k][0] += wanted * (source->x_low - target[k].x_low);
+        d[k][1] += wanted * (source->y_low - target[k].y_low);
+        d[k][2] += wanted * (source->z_low - target[k].z_low);
+#endif
+        r2[k] = SQUARED(d[k]);
+    }
+}
 
 // One source on every target. It goes stage by stage, from which NVIDIA's assembler makes a
 // slightly faster order than from target by target.
@@ -68,12 +95,9 @@ static inline lanes inverse_root(lanes r2) {
 // softening2 is never quite zero, so a particle's pull on itself is 0 times a finite number.
 INLINE void interact(const Packet *target, const Packet *source, real softening2,
                      lanes sum[TARGETS][OUTPUTS]) {
-    lanes d[TARGETS][3], per_r[TARGETS], per_r2[TARGETS], pull[TARGETS];
-    EACH_TARGET d[k][0] = APART(x);
-    EACH_TARGET d[k][1] = APART(y);
-    EACH_TARGET d[k][2] = APART(z);
-    EACH_TARGET per_r[k] =
-        inverse_root(softening2 + d[k][0] * d[k][0] + d[k][1] * d[k][1] + d[k][2] * d[k][2]);
+    lanes d[TARGETS][3], r2[TARGETS], per_r[TARGETS], per_r2[TARGETS], pull[TARGETS];
+    separate(target, source, softening2, d, r2);
+    EACH_TARGET per_r[k] = inverse_root(r2[k]);
 #if JERK
     lanes dv[TARGETS][3], approach[TARGETS];
     EACH_TARGET dv[k][0] = source->vx - target[k].vx;
@@ -98,6 +122,19 @@ INLINE void interact(const Packet *target, const Packet *source, real softening2
     }
 }
 
+// A low part is at most 2^-24 of its coordinate. Beyond NEAR times the source's distance from the
+// origin, the two of a pair change their separation by less than 2e-6, and at most distances by
+// less than its own rounding. A `heavy` source may be most of a force, and always gets them.
+#define NEAR ((real)0.0625)
+
+INLINE Packet as_source(Packet packet, real softening2, real heavy) {
+#if NEAR_ONLY
+    real out2 = packet.x * packet.x + packet.y * packet.y + packet.z * packet.z;
+    packet.near2 = packet.m > heavy ? INFINITY : softening2 + NEAR * NEAR * out2;
+#endif
+    return packet;
+}
+
 // Particle i in every lane.
 INLINE void load_target(Packet *target, __global Packet *packets, int i) {
     target->x = FIELD(packets, x, i);
@@ -118,10 +155,10 @@ INLINE void load_target(Packet *target, __global Packet *packets, int i) {
 // The first `sources` packets have mass. `partial` has room for `capacity` sums of OUTPUTS numbers.
 __kernel GROUP_SIZE(GROUP, 1, 1) void force(__global Packet *restrict packets, int sources,
                                             __global const int *restrict active,
-                                            __global Control *control, real softening2,
+                                            __global Control *control, real softening2, real heavy,
                                             __global real *restrict partial, int capacity) {
 #if GROUP > 1
-    __local Packet staged[CHUNK];
+    __local Packet staged[CHUNK + NEAR_ONLY];
 #endif
     __local real row_sums[GROUP * OUTPUTS];
     int count = control->count, item = get_local_id(0);
@@ -149,15 +186,28 @@ __kernel GROUP_SIZE(GROUP, 1, 1) void force(__global Packet *restrict packets, i
 #if GROUP > 1
             barrier(CLK_LOCAL_MEM_FENCE);
             for (int j = item; j < held; j += GROUP)
-                staged[j] = packets[start + j];
+                staged[j] = as_source(packets[start + j], softening2, heavy);
             barrier(CLK_LOCAL_MEM_FENCE);
 #else
             __global const Packet *staged = packets + start;
 #endif
-            int row_end = held * (row + 1) / rows;
+            int row_start = held * row / rows, row_end = held * (row + 1) / rows;
+#if NEAR_ONLY
+            // Nothing is loaded early across the branch in `separate`, so each source is fetched
+            // a step ahead. Its low parts wait until they are wanted.
+            Packet following = staged[row_start];
+#endif
             UNROLLED(UNROLL)
-            for (int j = held * row / rows; j < row_end; j++) {
+            for (int j = row_start; j < row_end; j++) {
+#if NEAR_ONLY
+                Packet source = following;
+                following = staged[j + 1];
+                source.x_low = staged[j].x_low;
+                source.y_low = staged[j].y_low;
+                source.z_low = staged[j].z_low;
+#else
                 Packet source = staged[j];
+#endif
                 interact(target, &source, softening2, sum);
             }
             // Summing chunk by chunk keeps a float's rounding from growing with N.

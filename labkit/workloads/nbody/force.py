@@ -24,6 +24,8 @@ NOBODY = 0x7FFFFFFF
 
 # Work-items in a group, for the kernels that treat each particle alone.
 PLAIN_GROUP = 128
+# A source with more than this share of the mass gets its position's low parts at any distance.
+_HEAVY_SHARE = 1 / 3000
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Tuning:
 # The winners on an H200.
 GPU_TUNING = {
     "single": Tuning(group=128, targets=4, unroll=4),
-    "double-single": Tuning(group=256, targets=3, unroll=8),
+    "double-single": Tuning(group=256, targets=6, unroll=8),
     "double": Tuning(group=256, targets=1, unroll=4),
 }
 GPU_TUNING_WITHOUT_JERK = Tuning(group=256, targets=4, unroll=8)
@@ -54,11 +56,12 @@ def default_tuning(device: DeviceInfo, precision: str, jerk: bool = True) -> Tun
     return GPU_TUNING[precision] if jerk or precision == "double" else GPU_TUNING_WITHOUT_JERK
 
 
-def kernel_defines(precision: str, jerk: bool, lanes: int) -> dict[str, object]:
+def kernel_defines(precision: str, jerk: bool, lanes: int, group: int) -> dict[str, object]:
     return {
         "REAL": "double" if precision == "double" else "float",
         "DOUBLE": precision == "double",
         "SPLIT": precision == "double-single",
+        "NEAR_ONLY": precision == "double-single" and lanes == 1 and group > 1,
         "JERK": jerk,
         "LANES": lanes,
     }
@@ -74,11 +77,12 @@ class ForceKernel:
         tuning = tuning or default_tuning(device.info, problem.precision, jerk)
         count, lanes = len(problem.particles), vector_lanes(device, problem.real)
         self.device, self.problem, self.outputs = device, problem, 7 if jerk else 3
-        self.defines = kernel_defines(problem.precision, jerk, lanes)
+        self.defines = kernel_defines(problem.precision, jerk, lanes, tuning.group)
         shape = {"GROUP": tuning.group, "TARGETS": tuning.targets, "UNROLL": tuning.unroll}
         self.program = device.build("nbody_force.cl", self.defines | shape)
 
         fields = 4 + 3 * jerk + 3 * (problem.precision == "double-single")
+        fields += bool(self.defines["NEAR_ONLY"])
         # A Packet is padded to whole vectors, and to 16 bytes.
         packet_bytes = -(-fields * lanes * np.dtype(problem.real).itemsize // 16) * 16
         self.packets = device.zeros(-(-count // lanes) * packet_bytes, np.uint8)
@@ -100,6 +104,7 @@ class ForceKernel:
             self.active,
             self.control,
             problem.kernel_softening2,
+            problem.real(_HEAVY_SHARE * problem.units["per_mass"] * problem.particles.mass.sum()),
             self.partial,
             np.int32(capacity),
         )

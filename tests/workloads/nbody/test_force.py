@@ -76,6 +76,38 @@ def test_double_single_keeps_its_digits_for_a_close_pair_far_from_the_origin(dev
     assert errors["double"] < 1e-14
 
 
+@pytest.fixture
+def as_on_a_gpu(device, monkeypatch):
+    """Forces by the GPU's form of the kernel, which leaves out low parts between far particles."""
+    monkeypatch.setattr("labkit.workloads.nbody.force.vector_lanes", lambda *_: 1)
+
+    def errors(particles):
+        direct = DirectSum(device, Problem(particles), Tuning(32, 2, 2))
+        assert direct.kernel.defines["NEAR_ONLY"]
+        direct.run()
+        expected = reference_forces(particles, np.arange(len(particles)))
+        return relative_errors(direct.result()[:, :3], expected[:, :3])
+
+    return errors
+
+
+@pytest.mark.parametrize("offset", [0, 1000])
+def test_light_particles_keep_their_digits_in_close_pairs(as_on_a_gpu, offset):
+    sphere = plummer(3200)
+    position = sphere.position + offset
+    position[1:200:2] = position[0:200:2] + np.geomspace(1e-6, 1e-2, 100)[:, None]
+    errors = as_on_a_gpu(Particles(sphere.mass, position, sphere.velocity))
+    assert np.median(errors) < 2e-7
+    assert errors[:200].max() < 2e-5
+
+
+def test_a_heavy_body_keeps_its_digits_at_any_distance(as_on_a_gpu):
+    star, around = np.array([1.03, 1.07, 1.01]), np.random.default_rng(0).normal(size=(200, 3))
+    planets = star + 0.12 * around / np.linalg.norm(around, axis=1, keepdims=True)
+    system = Particles([1] + [1e-12] * 200, [star, *planets], np.zeros((201, 3)))
+    assert np.median(as_on_a_gpu(system)[1:]) < 4e-7  # 9e-7 without its low parts
+
+
 @pytest.mark.parametrize("mass", [[1], [0, 0]])
 def test_nothing_pulls_a_lone_particle_or_massless_ones(device, mass):
     still = np.ones((len(mass), 3))
@@ -91,7 +123,7 @@ def test_a_pair_that_single_precision_cannot_tell_apart_is_refused(cpu):
 @pytest.mark.parametrize("precision", PRECISIONS)
 def test_the_kernels_build_as_cuda_without_spills_or_stray_doubles(precision):
     pytest.importorskip("cuda.bindings.nvrtc")
-    defines = kernel_defines(precision, True, 1) | {
+    defines = kernel_defines(precision, True, 1, 256) | {
         name.upper(): value for name, value in vars(GPU_TUNING[precision]).items()
     }
     defines = {name: int(v) if isinstance(v, bool) else v for name, v in defines.items()}
