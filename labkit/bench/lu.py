@@ -24,7 +24,7 @@ from labkit.workloads.lu.settings import AUTOMATIC, choose
 GPU_SIZES = (8192, 16_384, 32_768)
 CPU_SIZE = 16_384
 BATCHES = (1, 3, 12)
-_GPU_REPEATS = 3
+_REPEATS = 3
 _GEMM_SIZE = 8192
 _TASK_BUDGET_US = 2.0
 
@@ -40,7 +40,7 @@ def _gpu(wanted: str | None) -> Outcome:
 
     def median(run: Callable[[], Any], reset: Callable[[], object]) -> tuple[float, Any]:
         samples = []
-        for _ in range(_GPU_REPEATS):
+        for _ in range(_REPEATS):
             reset()
             device.synchronize()
             began, result = time.perf_counter(), run()
@@ -85,9 +85,8 @@ class _Run(NamedTuple):
     details: dict[str, Any]
 
 
-@functools.cache
 def _cpu_run(n: int, variant: str, batch: int | str) -> _Run:
-    """One run, which the benchmarks share. Its time includes building the graph."""
+    """Its time includes building the graph."""
     problem = HplProblem(n, choose(n, variant, batch=batch))
     warm_up(problem.settings)
     problem.generate()
@@ -108,8 +107,23 @@ def _cpu_run(n: int, variant: str, batch: int | str) -> _Run:
     return _Run(_gflops(n, factors.seconds), factors.pivots, problem.fault(x), details)
 
 
+@functools.cache
+def _in_turns(n: int) -> list[_Run]:
+    """The median runs with pivoting and without, which differ by little more than their noise."""
+    rounds = [
+        [_cpu_run(n, variant, AUTOMATIC) for variant in ("ppivblocked", "nopiv")]
+        for _ in range(_REPEATS)
+    ]
+    return [
+        sorted(runs, key=lambda run: run.gflops)[_REPEATS // 2]._replace(
+            wrong=next((run.wrong for run in runs if run.wrong), None)
+        )
+        for runs in zip(*rounds, strict=True)
+    ]
+
+
 def _ours() -> _Run:
-    return _cpu_run(CPU_SIZE, "ppivblocked", AUTOMATIC)
+    return _in_turns(CPU_SIZE)[0]
 
 
 def _on_cpu(baseline: float, against: str, wrong: str | None, **details: Any) -> Outcome:
@@ -120,7 +134,7 @@ def _on_cpu(baseline: float, against: str, wrong: str | None, **details: Any) ->
 
 
 def _pivoting(_: str | None) -> Outcome:
-    plain = _cpu_run(CPU_SIZE, "nopiv", AUTOMATIC)
+    plain = _in_turns(CPU_SIZE)[1]
     return _on_cpu(plain.gflops, "our LU without pivoting", plain.wrong, nopiv=plain.details)
 
 

@@ -21,7 +21,7 @@ def _against_copy(wanted: str | None, kernel: str) -> Outcome:
     size, steps = (TALK_SIZES[-1], TALK_STEPS) if gpu else (_CPU_SIZE, _CPU_STEPS)
     if problem := memory_rule(device.info).breach({"size": size, "precision": "single"}):
         raise LabError(f"{problem}.")
-    rung = default_rung(device.info, (size, size), kernel, "single")
+    rung = default_rung(device.info, (size, size), kernel, "single", record=False)
     course = Course(open_team(device), size, rung)
     timing = Timer(device).by_events(lambda: course.ocean.advance(steps), course.reset)
     wrong = course.check()

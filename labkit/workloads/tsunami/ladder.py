@@ -75,9 +75,16 @@ class Rung:
 
 
 def default_rung(
-    device: DeviceInfo, shape: tuple[int, ...], kernel: str | None, precision: str
+    device: DeviceInfo,
+    shape: tuple[int, ...],
+    kernel: str | None,
+    precision: str,
+    record: bool = True,
 ) -> Rung:
-    """A good shape for `kernel` on this device and grid, and the best kernel if none is named."""
+    """A good shape for `kernel` on this device and grid, and the best kernel if none is named.
+
+    The GPU's are the tuner's winners on an H200, with and without recording peaks and arrivals.
+    """
     gpu = device.kind == "gpu"
     kernel = kernel or ("multistep" if gpu else "plain")
     if kernel not in MARCHING:
@@ -85,10 +92,13 @@ def default_rung(
         return Rung(kernel, bx, by, cells, precision=precision)
     bx, cells = (128, 4 if precision == "single" else 2) if gpu else (32, CPU_CELLS)
     trip = 1 if kernel == "fused" else 4 if gpu else 2
+    if trip > 1 and gpu and precision == "single" and not record:
+        bx, trip = 64, 6
     rung = Rung(kernel, bx, 1, cells, trip, precision)
     # Long marches repeat the fewest rows, but they should fill the device in whole waves. A GPU's
-    # registers hold four work-groups of fused on each multiprocessor, and two of multistep.
-    at_once = device.limits.multiprocessors * (4 if trip == 1 else 2)
+    # registers hold 512 work-items of fused on each multiprocessor, and 256 of multistep.
+    groups = (512 if trip == 1 else 256) // (bx if gpu else 128)
+    at_once = device.limits.multiprocessors * groups
     across = math.ceil(shape[1] / rung.columns)
     waves = math.ceil(shape[0] * across / (at_once * _MARCH_ROWS * trip))
     rows = math.ceil(shape[0] / max(waves * at_once // across, 1))
