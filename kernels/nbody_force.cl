@@ -70,7 +70,7 @@ INLINE void separate(const Packet *target, const Packet *source, real softening2
     EACH_TARGET r2[k] = SQUARED(d[k]);
     int nearest2 = as_int(r2[0]);
     EACH_TARGET nearest2 = min(nearest2, as_int(r2[k]));
-    if (__builtin_expect(nearest2 >= as_int(source->near2), 1))
+    if (nearest2 >= as_int(source->near2))
         return;
 #endif
     EACH_TARGET {
@@ -112,9 +112,11 @@ INLINE void interact(const Packet *target, const Packet *source, real softening2
     EACH_TARGET pull[k] *= per_r2[k];
 #if JERK
     EACH_TARGET approach[k] *= (real)-3 * per_r2[k];
-    EACH_TARGET EACH_AXIS dv[k][c] += approach[k] * d[k][c];
 #endif
     EACH_TARGET {
+#if JERK
+        EACH_AXIS dv[k][c] += approach[k] * d[k][c];
+#endif
         EACH_AXIS sum[k][c] += pull[k] * d[k][c];
 #if JERK
         EACH_AXIS sum[k][3 + c] += pull[k] * dv[k][c];
@@ -125,12 +127,10 @@ INLINE void interact(const Packet *target, const Packet *source, real softening2
 // A low part is at most 2^-24 of its coordinate. Beyond NEAR times the source's distance from the
 // origin, the two of a pair change their separation by less than 2e-6, and at most distances by
 // less than its own rounding. A `heavy` source may be most of a force, and always gets them.
-#define NEAR ((real)0.0625)
-
 INLINE Packet as_source(Packet packet, real softening2, real heavy) {
 #if NEAR_ONLY
     real out2 = packet.x * packet.x + packet.y * packet.y + packet.z * packet.z;
-    packet.near2 = packet.m > heavy ? INFINITY : softening2 + NEAR * NEAR * out2;
+    packet.near2 = packet.m > heavy ? INFINITY : softening2 + (real)(NEAR * NEAR) * out2;
 #endif
     return packet;
 }

@@ -20,11 +20,14 @@ SELECTIONS = {
         {"size": 21, "loops": [0, 1], **_BLOCK},
         {"size": 21, "kernel": "tuned", **_BLOCK},
     ],
-    "nbody": [{"n": 3101, "precision": ["single", "double-single", "double"], **_SHAPE}],
+    "nbody": [
+        {"n": 301, "precision": ["single", "double-single", "double"], **_SHAPE},
+        {"n": 3101, **_SHAPE},  # enough to leave out the low parts of far pairs
+    ],
     "nbody-run": [{"n": 101, "until": 2**-9, "devices": 1, "over": "devices"}],
     "precision": [{"precision": "double-double", "operation": "sqrt", "chains": 1}],
-    "tree": [{"n": 3001, "theta": 0.7, "leaf": 32, "group": 128, "block": 128, "devices": 1}],
-    "sph": [{"n": 3001, "neighbours": 58, "block": 128, "devices": 1}],
+    "tree": [{"n": 1001, "theta": 0.7, "leaf": 32, "group": 128, "block": 128, "devices": 1}],
+    "sph": [{"n": 1001, "neighbours": 58, "block": 128, "devices": 1}],
     "tsunami": [{**_SEA, "trip": [1, 6]}, {**_SEA, "kernel": "multistep", "trip": 4, "record": 1}],
     "lu-gpu": [{"n": 601, "tile": 192, "inner": 32, "batch": "auto", "panel": "gpu"}],
 }

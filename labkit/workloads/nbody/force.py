@@ -9,7 +9,7 @@ from labkit.devices.info import DeviceInfo
 from labkit.devices.occupancy import resident_blocks
 from labkit.errors import LabError
 from labkit.workloads.lanes import vector_lanes
-from labkit.workloads.nbody.problem import Problem
+from labkit.workloads.nbody.problem import NEAR, Problem
 from labkit.workloads.particles.gravity import check_double_precision
 from labkit.workloads.particles.state import Particles
 
@@ -24,8 +24,6 @@ NOBODY = 0x7FFFFFFF
 
 # Work-items in a group, for the kernels that treat each particle alone.
 PLAIN_GROUP = 128
-# A source with more than this share of the mass gets its position's low parts at any distance.
-_HEAVY_SHARE = 1 / 3000
 
 
 @dataclass(frozen=True)
@@ -48,20 +46,26 @@ GPU_TUNING = {
     "double": Tuning(group=256, targets=1, unroll=4),
 }
 GPU_TUNING_WITHOUT_JERK = Tuning(group=256, targets=4, unroll=8)
+GPU_TUNING_MOSTLY_NEAR = Tuning(group=256, targets=3, unroll=8)
 
 
-def default_tuning(device: DeviceInfo, precision: str, jerk: bool = True) -> Tuning:
+def default_tuning(
+    device: DeviceInfo, precision: str, jerk: bool = True, mostly_far: bool = True
+) -> Tuning:
     if device.kind == "cpu":
         return Tuning(group=1, targets=1 if jerk else 4, unroll=1)
+    if jerk and precision == "double-single" and not mostly_far:
+        return GPU_TUNING_MOSTLY_NEAR
     return GPU_TUNING[precision] if jerk or precision == "double" else GPU_TUNING_WITHOUT_JERK
 
 
-def kernel_defines(precision: str, jerk: bool, lanes: int, group: int) -> dict[str, object]:
+def kernel_defines(precision: str, jerk: bool, lanes: int, near_only: bool) -> dict[str, object]:
     return {
         "REAL": "double" if precision == "double" else "float",
         "DOUBLE": precision == "double",
         "SPLIT": precision == "double-single",
-        "NEAR_ONLY": precision == "double-single" and lanes == 1 and group > 1,
+        "NEAR_ONLY": near_only,
+        "NEAR": NEAR,
         "JERK": jerk,
         "LANES": lanes,
     }
@@ -74,15 +78,15 @@ class ForceKernel:
         self, device: Device, problem: Problem, tuning: Tuning | None = None, jerk: bool = True
     ) -> None:
         check_double_precision(device)
-        tuning = tuning or default_tuning(device.info, problem.precision, jerk)
+        tuning = tuning or default_tuning(device.info, problem.precision, jerk, problem.mostly_far)
         count, lanes = len(problem.particles), vector_lanes(device, problem.real)
         self.device, self.problem, self.outputs = device, problem, 7 if jerk else 3
-        self.defines = kernel_defines(problem.precision, jerk, lanes, tuning.group)
+        near_only = problem.mostly_far and lanes == 1 and tuning.group > 1
+        self.defines = kernel_defines(problem.precision, jerk, lanes, near_only)
         shape = {"GROUP": tuning.group, "TARGETS": tuning.targets, "UNROLL": tuning.unroll}
         self.program = device.build("nbody_force.cl", self.defines | shape)
 
-        fields = 4 + 3 * jerk + 3 * (problem.precision == "double-single")
-        fields += bool(self.defines["NEAR_ONLY"])
+        fields = 4 + 3 * jerk + 3 * (problem.precision == "double-single") + near_only
         # A Packet is padded to whole vectors, and to 16 bytes.
         packet_bytes = -(-fields * lanes * np.dtype(problem.real).itemsize // 16) * 16
         self.packets = device.zeros(-(-count // lanes) * packet_bytes, np.uint8)
@@ -104,7 +108,7 @@ class ForceKernel:
             self.active,
             self.control,
             problem.kernel_softening2,
-            problem.real(_HEAVY_SHARE * problem.units["per_mass"] * problem.particles.mass.sum()),
+            problem.real(problem.heavy_mass * problem.units["per_mass"]),
             self.partial,
             np.int32(capacity),
         )

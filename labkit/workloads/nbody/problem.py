@@ -20,6 +20,12 @@ _HEAVIEST = 2.0**-24
 _LEAST_SOFTENING = {np.float32: 2.0**-50, np.float64: 2.0**-300}
 _WIDEST = 2.0**20
 
+# In double-single, a GPU may leave out the low parts of a pair that is further apart than NEAR
+# times the source's distance from the origin, unless the source has more than a share of the mass.
+NEAR, _HEAVY_SHARE = 1 / 16, 1 / 3000
+# A warp's targets take the slow way together. Looking pays while few sources send them that way.
+_WARP_TARGETS, _MOST_SLOW = 192, 0.3
+
 
 def _power_of_two_above(value: float) -> float:
     """Scaling by it rounds nothing."""
@@ -77,6 +83,25 @@ class Problem:
         typical = np.median(np.abs(sample - centre).max(axis=1))
         farthest = np.abs(self.particles.position - centre).max()
         return _power_of_two_above(max(typical, farthest / _WIDEST, self.softening))
+
+    @cached_property
+    def heavy_mass(self) -> float:
+        return _HEAVY_SHARE * float(self.particles.mass.sum())
+
+    @cached_property
+    def mostly_far(self) -> bool:
+        """Whether few pairs need their low parts, as in a large cluster around the origin."""
+        if self.precision != "double-single" or not self.massive:
+            return False
+        sources, targets = (
+            self.order[np.linspace(0, count - 1, min(count, _WARP_TARGETS)).astype(int)]
+            for count in (self.massive, len(self.particles))
+        )
+        place = self.particles.position / self.length
+        apart = np.linalg.norm(place[sources, None] - place[targets], axis=2)
+        near = apart < NEAR * np.linalg.norm(place[sources], axis=1, keepdims=True)
+        slow = (near & (sources[:, None] != targets)).any(axis=1)
+        return bool(np.mean(slow | (self.particles.mass[sources] > self.heavy_mass)) < _MOST_SLOW)
 
     @property
     def crossing_time(self) -> float:

@@ -80,6 +80,7 @@ def test_double_single_keeps_its_digits_for_a_close_pair_far_from_the_origin(dev
 def as_on_a_gpu(device, monkeypatch):
     """Forces by the GPU's form of the kernel, which leaves out low parts between far particles."""
     monkeypatch.setattr("labkit.workloads.nbody.force.vector_lanes", lambda *_: 1)
+    monkeypatch.setattr(Problem, "mostly_far", True)
 
     def errors(particles):
         direct = DirectSum(device, Problem(particles), Tuning(32, 2, 2))
@@ -108,6 +109,15 @@ def test_a_heavy_body_keeps_its_digits_at_any_distance(as_on_a_gpu):
     assert np.median(as_on_a_gpu(system)[1:]) < 4e-7  # 9e-7 without its low parts
 
 
+@pytest.mark.parametrize(
+    ("count", "offset", "expected"), [(20_000, 0, True), (20_000, 30, False), (1000, 0, False)]
+)
+def test_only_a_large_cluster_around_the_origin_looks_for_far_pairs(count, offset, expected):
+    sphere = plummer(count)
+    moved = Particles(sphere.mass, sphere.position + offset, sphere.velocity)
+    assert Problem(moved).mostly_far == expected
+
+
 @pytest.mark.parametrize("mass", [[1], [0, 0]])
 def test_nothing_pulls_a_lone_particle_or_massless_ones(device, mass):
     still = np.ones((len(mass), 3))
@@ -123,7 +133,7 @@ def test_a_pair_that_single_precision_cannot_tell_apart_is_refused(cpu):
 @pytest.mark.parametrize("precision", PRECISIONS)
 def test_the_kernels_build_as_cuda_without_spills_or_stray_doubles(precision):
     pytest.importorskip("cuda.bindings.nvrtc")
-    defines = kernel_defines(precision, True, 1, 256) | {
+    defines = kernel_defines(precision, True, 1, precision == "double-single") | {
         name.upper(): value for name, value in vars(GPU_TUNING[precision]).items()
     }
     defines = {name: int(v) if isinstance(v, bool) else v for name, v in defines.items()}
