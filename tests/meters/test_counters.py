@@ -14,7 +14,7 @@ from labkit.workloads.sincos.recordings import talk_rows
 from labkit.workloads.sincos.solver import talk_launch
 
 pytestmark = pytest.mark.gpu
-READINGS = 5
+READINGS = 15  # single readings scatter by a point or so
 
 
 def talk_launches(gpu):
