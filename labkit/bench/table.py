@@ -1,4 +1,4 @@
-"""Writes the table in docs/benchmarks.md from data/bench: `python -m labkit.bench.table PAGE`."""
+"""Writes docs/benchmarks.md's table from data/bench.json: `python -m labkit.bench.table PAGE`."""
 
 import json
 import re
@@ -27,8 +27,8 @@ def _line(row: dict[str, Any]) -> str:
 
 def recorded_rows() -> dict[str, dict[str, Any]]:
     """What `labkit bench --json` printed for each benchmark that ran, by name."""
-    runs = [json.loads(path.read_bytes()) for path in sorted((DATA / "bench").glob("*.json"))]
-    return {row["name"]: row for run in runs for row in run if row["ratio"] is not None}
+    rows = json.loads((DATA / "bench.json").read_bytes())
+    return {row["name"]: row for row in rows if row["ratio"] is not None}
 
 
 def with_table(page: str) -> str:
