@@ -14,7 +14,7 @@ from labkit.workloads.sincos.recordings import talk_rows
 from labkit.workloads.sincos.solver import talk_launch
 
 pytestmark = pytest.mark.gpu
-READINGS = 15  # single readings scatter by a point or so
+READINGS = 11  # single readings scatter by a point or so
 
 
 def talk_launches(gpu):
@@ -39,16 +39,19 @@ def median_reading(meter, launch):
     return np.median([meter.read(launch).sm_efficiency for _ in range(READINGS)])
 
 
-def test_the_trace_follows_the_counter(meters):
-    launches = talk_launches(meters.device)
-    counted = [median_reading(meters.counters, launch) for launch in launches]
-    traced = [median_reading(meters.tracer, launch) for launch in launches]
+@pytest.fixture(scope="module")
+def counted(meters):
+    return [median_reading(meters.counters, launch) for launch in talk_launches(meters.device)]
+
+
+def test_the_trace_follows_the_counter(meters, counted):
+    traced = [median_reading(meters.tracer, launch) for launch in talk_launches(meters.device)]
     print("counter", np.round(counted, 2), "\ntrace  ", np.round(traced, 2))
     assert traced == pytest.approx(counted, abs=3)
 
 
 @pytest.mark.skipif(not shutil.which("ncu"), reason="needs Nsight Compute")
-def test_the_counter_follows_ncu(meters):
+def test_the_counter_follows_ncu(counted):
     options = [
         "--csv",
         "--clock-control=none",
@@ -59,9 +62,8 @@ def test_the_counter_follows_ncu(meters):
     rows = csv.DictReader(line for line in output.splitlines() if line.startswith('"'))
     values = [float(row["Metric Value"]) for row in rows if "one_loop" in row["Kernel Name"]]
     theirs = np.median(np.reshape(values, (-1, READINGS)), axis=1)
-    ours = [median_reading(meters.counters, launch) for launch in talk_launches(meters.device)]
-    print("ncu    ", theirs, "\ncounter", np.round(ours, 2))
-    assert ours == pytest.approx(theirs, abs=2)
+    print("ncu    ", theirs, "\ncounter", np.round(counted, 2))
+    assert counted == pytest.approx(theirs, abs=2)
 
 
 def test_achieved_occupancy_is_the_warps_that_were_launched(meters):

@@ -92,14 +92,15 @@ def default_rung(
         return Rung(kernel, bx, by, cells, precision=precision)
     bx, cells = (128, 4 if precision == "single" else 2) if gpu else (32, CPU_CELLS)
     trip = 1 if kernel == "fused" else 4 if gpu else 2
+    longest = _MARCH_ROWS * trip
     if trip > 1 and gpu and precision == "single" and not record:
-        bx, trip = 64, 6
+        bx, trip, longest = 64, 6, 128
     rung = Rung(kernel, bx, 1, cells, trip, precision)
     # Long marches repeat the fewest rows, but they should fill the device in whole waves. A GPU's
     # registers hold 512 work-items of fused on each multiprocessor, and 256 of multistep.
     groups = (512 if trip == 1 else 256) // (bx if gpu else 128)
     at_once = device.limits.multiprocessors * groups
     across = math.ceil(shape[1] / rung.columns)
-    waves = math.ceil(shape[0] * across / (at_once * _MARCH_ROWS * trip))
+    waves = math.ceil(shape[0] * across / (at_once * longest))
     rows = math.ceil(shape[0] / max(waves * at_once // across, 1))
     return dataclasses.replace(rung, by=max(rows, 4))
