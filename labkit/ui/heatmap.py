@@ -34,6 +34,7 @@ _STOPS = get_colorscale(SCALE)
 _COLOUR_BAR = {"xpad": 6, "ypad": 0, "thickness": 12, "outlinewidth": 0, "exponentformat": "SI"}
 _WAITING, _SPOILT = "#e4e7eb", "#fbe3d5"
 _CURSOR = "#e4007c"
+_ABOVE_LABEL = 0.25  # of a cell
 _SQUARE = np.array([-1, -1, 1, 1, -1, -1]) * 0.49  # the corners' x, one step ahead of their y
 _MOST_TICKS, _MOST_WRITTEN, _MOST_GAPPED = 16, 8, 20
 _LETTER_PIXELS, _LONGEST_LABEL = 6.5, 24
@@ -261,7 +262,8 @@ def _marks(sheet: Sheet, path: pd.DataFrame | None) -> list[dict[str, Any]]:
 
     marks = []
     if path is not None:
-        dots = _points(*placed(path), {"color": "white", "size": 5, "line": {"width": 1}})
+        x, y = placed(path)
+        dots = _points(x, y + _ABOVE_LABEL, {"color": "white", "size": 5, "line": {"width": 1}})
         marks.append(dots | {"mode": "lines+markers", "line": {"color": _CURSOR, "width": 1}})
     if config := sheet.view.config:
         unmeasured = sheet.here.empty

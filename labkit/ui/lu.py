@@ -58,8 +58,11 @@ def task_graph(graph: Graph, subtitle: str = "") -> Figure:
         hoverinfo="skip",
         showlegend=False,
     )
-    for place, kind in enumerate(np.unique(graph.task_kinds)):
-        own = graph.task_kinds == kind
+    present = np.unique(graph.task_kinds)
+    # The updates keep their colours from one graph to the next.
+    by_colour = list(dict.fromkeys(["gemm", "trsm", *(graph.kinds[kind] for kind in present)]))
+    for kind in present:
+        own, place = graph.task_kinds == kind, by_colour.index(graph.kinds[kind])
         figure.add_scatter(
             x=depth[own],
             y=height[own],
@@ -119,6 +122,7 @@ def task_sizes(traces: Mapping[str, Trace], subtitle: str) -> Figure:
         figure.add_scatter(
             x=np.sqrt(edges[1:] * edges[:-1])[counts > 0],
             y=counts[counts > 0],
+            mode="lines+markers",
             name=text(f"{label}: {len(lengths):,}, median {np.median(lengths):,.0f} µs"),
         )
     figure.update_xaxes(type="log", dtick=1).update_yaxes(type="log", dtick=1)

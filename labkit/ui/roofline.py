@@ -55,7 +55,9 @@ def under_roofs(
             marker={"size": 11, "color": COLOURS[i % len(COLOURS)]},
         )
     figure.update_xaxes(type="log", dtick=1)
-    figure.update_yaxes(type="log", dtick=1)
+    heights = np.concatenate([trace.y for trace in figure.data])
+    ticks = 1 if heights.max() > 100 * heights.min() else "D2"  # at 1, 2 and 5
+    figure.update_yaxes(type="log", dtick=ticks, tickformat=",")
     return figure
 
 

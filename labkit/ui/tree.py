@@ -50,7 +50,9 @@ def accuracy(results: Results) -> Figure:
                 x=best["time"],
                 y=best[error],
                 text=[f"{theta:g}" for theta in best["theta"]],
-                textposition="top right",
+                textposition="bottom left" if order == "quadrupole" else "top right",
+                textfont={"color": colour},
+                cliponaxis=False,
                 mode="lines+markers+text",
                 name=order,
                 line_color=colour,
@@ -58,7 +60,7 @@ def accuracy(results: Results) -> Figure:
                 row=1,
                 col=column,
             )
-    figure.update_xaxes(rangemode="tozero")
+    figure.update_xaxes(type="log", dtick="D2", tickformat=",")
     figure.update_yaxes(type="log", dtick=1, exponentformat="power")
     return figure
 

@@ -36,7 +36,9 @@ def wave_animation(run: xr.Dataset) -> Figure:
     every = math.ceil(run.sizes["frame_minutes"] / _MOST_FRAMES)
     frames = _thinned(run["frames"][::every], _FRAME_CELLS)
     reach, shown = _reach(frames), len(frames) // 2
-    labels = [f"{minutes:.4g}" for minutes in frames["frame_minutes"].to_numpy()]
+    times = frames["frame_minutes"].to_numpy()
+    style = ".0f" if (np.diff(times) > 2).all() else ".4g"
+    labels = [f"{minutes:{style}}" for minutes in times]
     figure = _map(
         run, frames[shown], "The sea surface", colorscale="RdBu_r", zmin=-reach, zmax=reach
     )

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import labkit
+from labkit.experiment import Results
 from labkit.ui import sph as draw
 from labkit.workloads.sph import Sph, white_dwarf
 
@@ -14,9 +15,9 @@ def test_the_slice_and_the_profile_reach_the_stars_central_density(cpu):
 
 
 def test_the_tables_show_the_talks_times_and_mark_shared_hardware():
-    talk, ours = draw.step_tables(
-        [labkit.recorded(n) for n in ("sph-published", "sph-table-cpu")]
-    ).data
+    recorded = labkit.recorded("sph-table-cpu")
+    crowded = Results(recorded.header, recorded.frame.eval("shared = devices > 2"))
+    talk, ours = draw.step_tables([labkit.recorded("sph-published"), crowded]).data
     assert list(talk.x) == ["512k", "1M", "2M", "4M"]
     assert [row[-1] for row in talk.text] == ["3,382", "2,210", "1,844", "2,059"]
     assert (list(talk.y), list(ours.y)) == (["1", "2", "4", "8"], ["1", "2", "4*", "8*"])

@@ -148,7 +148,7 @@ class Panel:
             return paragraph(f"{trial.status}: {trial.message}", "broken")
         metrics = sheet.results.header.metrics
         figures = [
-            f"{name} {number(trial.metrics[name])} {metrics[name].unit}"
+            f"{name} {number(trial.metrics[name])} {metrics[name].unit}".removesuffix(f" {name}")
             for name in dict.fromkeys(["time", *sheet.view.metrics])
             if name in trial.metrics
         ]
