@@ -1,4 +1,3 @@
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -39,11 +38,9 @@ def test_a_report_has_its_parts_and_none_of_the_users_tags(page):
 
 
 @pytest.mark.browser
-def test_a_browser_draws_it_offline_and_shows_names_as_text(page):
-    playwright = pytest.importorskip("playwright.sync_api")
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
-        tab, asked, errors = browser.new_context(offline=True).new_page(), [], []
+def test_a_browser_draws_it_offline_and_shows_names_as_text(browser, page):
+    with browser.new_context(offline=True) as context:
+        tab, asked, errors = context.new_page(), [], []
         tab.on("request", lambda request: asked.append(request.url))
         tab.on("pageerror", errors.append)
         tab.goto(page.as_uri(), timeout=120_000)
