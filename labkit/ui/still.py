@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
+from matplotlib.ticker import LogLocator
 from PIL import Image
 
 _WIDTH, _DPI = 900, 100
@@ -242,6 +243,8 @@ class _Sheet:
             if logarithmic:
                 axis.set_major_formatter("{x:g}")
                 axis.set_minor_formatter("")
+                if given.dtick == "D2":
+                    axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
             if given.tickvals is not None:
                 labels = None if given.ticktext is None else list(map(_plain, given.ticktext))
                 tilt = {"rotation": -given.tickangle} if labels and given.tickangle else {}
