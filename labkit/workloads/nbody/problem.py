@@ -97,9 +97,9 @@ class Problem:
             self.order[np.linspace(0, count - 1, min(count, _WARP_TARGETS)).astype(int)]
             for count in (self.massive, len(self.particles))
         )
-        place = self.particles.position / self.length
-        apart = np.linalg.norm(place[sources, None] - place[targets], axis=2)
-        near = apart < NEAR * np.linalg.norm(place[sources], axis=1, keepdims=True)
+        source, target = (self.particles.position[at] / self.length for at in (sources, targets))
+        apart = np.linalg.norm(source[:, None] - target, axis=2)
+        near = apart < NEAR * np.linalg.norm(source, axis=1, keepdims=True)
         slow = (near & (sources[:, None] != targets)).any(axis=1)
         return bool(np.mean(slow | (self.particles.mass[sources] > self.heavy_mass)) < _MOST_SLOW)
 
