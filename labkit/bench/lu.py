@@ -109,7 +109,7 @@ def _cpu_run(n: int, variant: str, batch: int | str) -> _Run:
 
 @functools.cache
 def _in_turns(n: int) -> list[_Run]:
-    """The median runs with pivoting and without, which differ by little more than their noise."""
+    """The median runs with pivoting and without. They take turns, so drift hits both alike."""
     rounds = [
         [_cpu_run(n, variant, AUTOMATIC) for variant in ("ppivblocked", "nopiv")]
         for _ in range(_REPEATS)
