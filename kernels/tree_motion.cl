@@ -1,14 +1,12 @@
 // What is done with the walk's fields, which are in sorted order and tree units. A work-item takes
 // one particle. `unit` turns a field into the input's units.
 
-__kernel void unsort_accelerations(__global const float4 *fields, __global const int *order,
+// Here a work-item takes one coordinate, so that neighbours write to one place.
+__kernel void unsort_accelerations(__global const float *fields, __global const int *order,
                                    int count, double unit, __global double *acceleration) {
-    int sorted = get_global_id(0);
-    if (sorted >= count)
-        return;
-    float4 field = fields[sorted];
-    __global double *own = acceleration + 3 * order[sorted];
-    own[0] = unit * field.x, own[1] = unit * field.y, own[2] = unit * field.z;
+    int sorted = get_global_id(0) / 3, axis = get_global_id(0) % 3;
+    if (sorted < count)
+        acceleration[3 * order[sorted] + axis] = unit * fields[4 * sorted + axis];
 }
 
 __kernel void unsort_potentials(__global const float4 *fields, __global const int *order, int count,

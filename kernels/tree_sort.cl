@@ -72,29 +72,74 @@ __kernel void count_digits(__global const ulong *restrict keys, int count, int r
         table[digit * get_num_groups(0) + get_group_id(0)] = seen[digit];
 }
 
-__kernel void move_keys(__global const ulong *restrict keys, __global const int *restrict order,
-                        int count, int run, int shift, __global const int *restrict table,
-                        __global ulong *restrict moved_keys, __global int *restrict moved_order) {
-    __local int places[DIGITS], digits[WIDTH];
-    int item = get_local_id(0), first = get_group_id(0) * run, end = min(first + run, count);
-    for (int digit = item; digit < DIGITS; digit += WIDTH)
+#define MOVE_PARAMETERS                                                                            \
+    __global const ulong *restrict keys, __global const int *restrict order, int count, int run,   \
+        int shift, __global const int *restrict table, __global ulong *restrict moved_keys,        \
+        __global int *restrict moved_order
+
+#if WIDTH == 1
+
+__kernel void move_keys(MOVE_PARAMETERS) {
+    int places[DIGITS], first = get_group_id(0) * run;
+    for (int digit = 0; digit < DIGITS; digit++)
         places[digit] = table[digit * get_num_groups(0) + get_group_id(0)];
+    for (int i = first; i < min(first + run, count); i++) {
+        int place = places[(keys[i] >> shift) % DIGITS]++;
+        moved_keys[place] = keys[i], moved_order[place] = order[i];
+    }
+}
+
+#else
+
+#define SHARE (DIGITS / WIDTH)
+
+// A run, which is RUN long, is put in order in local memory first. Then the keys of one digit are
+// written together.
+__kernel void move_keys(MOVE_PARAMETERS) {
+    __local ulong held_keys[RUN];
+    __local int held_order[RUN], places[DIGITS], offsets[DIGITS], each[WIDTH];
+    int item = get_local_id(0), first = get_group_id(0) * RUN, end = min(first + RUN, count);
+    int before = 0;
+    for (int digit = item * SHARE; digit < (item + 1) * SHARE; digit++) {
+        __global const int *own = table + digit * get_num_groups(0) + get_group_id(0);
+        places[digit] = before, offsets[digit] = own[0];
+        before += own[1] - own[0];
+    }
+    each[item] = before;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    before = 0;
+    for (int other = 0; other < item; other++)
+        before += each[other];
+    for (int digit = item * SHARE; digit < (item + 1) * SHARE; digit++)
+        places[digit] += before, offsets[digit] -= places[digit];
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    // Each key is fetched a step ahead, since few warps are there to hide the wait.
+    ulong next_key = keys[min(first + item, end - 1)];
+    int next_index = order[min(first + item, end - 1)];
     for (int step = first; step < end; step += WIDTH) {
-        int i = step + item, index = i < end ? order[i] : 0;
-        ulong key = i < end ? keys[i] : 0;
-        int digit = (key >> shift) % DIGITS;
-        digits[item] = i < end ? digit : -1;
+        ulong key = next_key;
+        int i = step + item, index = next_index, digit = (key >> shift) % DIGITS;
+        next_key = keys[min(i + WIDTH, end - 1)], next_index = order[min(i + WIDTH, end - 1)];
+        each[item] = i < end ? digit : -1;
         barrier(CLK_LOCAL_MEM_FENCE);
         int alike = 0, ahead = 0, place = places[digit];
         for (int other = 0; other < WIDTH; other++) {
-            int same = digits[other] == digit;
+            int same = each[other] == digit;
             alike += same, ahead += same && other < item;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         if (i < end) {
-            moved_keys[place + ahead] = key, moved_order[place + ahead] = index;
+            held_keys[place + ahead] = key, held_order[place + ahead] = index;
             if (ahead == 0)
                 places[digit] = place + alike;
         }
     }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int at = item; at < end - first; at += WIDTH) {
+        int place = at + offsets[(held_keys[at] >> shift) % DIGITS];
+        moved_keys[place] = held_keys[at], moved_order[place] = held_order[at];
+    }
 }
+
+#endif

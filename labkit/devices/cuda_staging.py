@@ -13,7 +13,7 @@ import cupy
 from numpy.typing import NDArray
 
 _PIECE_BYTES = 1 << 22
-_THREADS = 6
+_THREADS = 12
 WORTH_STAGING_BYTES = 4 * _PIECE_BYTES
 
 

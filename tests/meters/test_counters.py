@@ -2,6 +2,7 @@ import csv
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from labkit.workloads.sincos.recordings import talk_rows
 from labkit.workloads.sincos.solver import talk_launch
 
 pytestmark = pytest.mark.gpu
-READINGS = 11  # single readings scatter by a point or so
+ROUNDS, READINGS = 3, 11  # single readings scatter by a point or so
 
 
 def talk_launches(gpu):
@@ -44,6 +45,16 @@ def counted(meters):
     return [median_reading(meters.counters, launch) for launch in talk_launches(meters.device)]
 
 
+def in_turns(launches):
+    """The runs that both profilers see: a few of each launch in a row, round after round."""
+    return [partial(repeat, launch) for _ in range(ROUNDS) for launch in launches]
+
+
+def repeat(launch):
+    for _ in range(READINGS):
+        launch()
+
+
 def test_the_trace_follows_the_counter(meters, counted):
     traced = [median_reading(meters.tracer, launch) for launch in talk_launches(meters.device)]
     print("counter", np.round(counted, 2), "\ntrace  ", np.round(traced, 2))
@@ -51,7 +62,8 @@ def test_the_trace_follows_the_counter(meters, counted):
 
 
 @pytest.mark.skipif(not shutil.which("ncu"), reason="needs Nsight Compute")
-def test_the_counter_follows_ncu(counted):
+def test_the_counter_follows_ncu(meters, counted):
+    """A launch runs differently after a pause than straight after another, so both get the same."""
     options = [
         "--csv",
         "--clock-control=none",
@@ -61,9 +73,11 @@ def test_the_counter_follows_ncu(counted):
     output = subprocess.check_output(["ncu", *options, sys.executable, __file__], text=True)
     rows = csv.DictReader(line for line in output.splitlines() if line.startswith('"'))
     values = [float(row["Metric Value"]) for row in rows if "one_loop" in row["Kernel Name"]]
-    theirs = np.median(np.reshape(values, (-1, READINGS)), axis=1)
-    print("ncu    ", theirs, "\ncounter", np.round(counted, 2))
-    assert counted == pytest.approx(theirs, abs=2)
+    theirs = np.median(np.reshape(values, (ROUNDS, -1, READINGS)).mean(axis=2), axis=0)
+    read = [meters.counters.read(run) for run in in_turns(talk_launches(meters.device))]
+    ours = np.median(np.reshape([each.sm_efficiency for each in read], (ROUNDS, -1)), axis=0)
+    print("ncu    ", theirs.round(2), "\ncounter", ours.round(2), "\nalone  ", np.round(counted, 2))
+    assert ours == pytest.approx(theirs, abs=2)
 
 
 def test_achieved_occupancy_is_the_warps_that_were_launched(meters):
@@ -87,7 +101,6 @@ def test_energy_agrees_with_the_boards_power_reading():
 
 
 if __name__ == "__main__":  # as ncu runs it
-    for launch in talk_launches(open_device("cuda")):
-        for _ in range(READINGS):
-            launch()
+    for run in in_turns(talk_launches(open_device("cuda"))):
+        run()
     open_device("cuda").synchronize()

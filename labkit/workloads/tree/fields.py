@@ -12,6 +12,8 @@ from labkit.workloads.particles.state import check_count
 from labkit.workloads.tree.crew import Crew
 from labkit.workloads.tree.gravity import Gravity, Law, default_tuning
 
+_PAGE_DOUBLES, _TOUCHING_THREADS = 512, 6
+
 
 def accelerations(
     position: ArrayLike,
@@ -32,12 +34,14 @@ def accelerations(
     number in each process: under mpiexec all ranks must make this call, and all get the result.
     """
     law, position = Law(theta, softening, gravity, quadrupole), as_positions(position)
-    with ThreadPoolExecutor(1) as meanwhile:
-        # First touching a large array's pages takes the host as long as the walk takes a GPU.
-        result = meanwhile.submit(np.full, position.shape, np.nan)
-        field = built(position, mass, law, Crew(device, devices), leaf, group)
+    field = built(position, mass, law, Crew(device, devices), leaf, group)
+    result = np.empty(position.shape)
+    with ThreadPoolExecutor(_TOUCHING_THREADS) as meanwhile:
+        # One thread would take longer to bring in a large array's pages than a GPU takes to walk.
+        for part in np.array_split(result.reshape(-1)[::_PAGE_DOUBLES], _TOUCHING_THREADS):
+            meanwhile.submit(part.fill, 0)
         field.walk()
-        return field.accelerations(result.result())
+    return field.accelerations(result)
 
 
 def potentials(

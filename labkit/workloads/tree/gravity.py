@@ -1,4 +1,4 @@
-"""Gravity from the octree: kernels/tree_walk.cl."""
+"""Gravity from the octree: kernels/tree_walk.cl and tree_walk_warp.cl."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from labkit.devices import Array, DeviceInfo
+from labkit.devices import Array, Device, DeviceInfo
 from labkit.errors import LabError
 from labkit.workloads.tree.crew import Crew
-from labkit.workloads.tree.layout import dealt, over
+from labkit.workloads.tree.layout import WARP, dealt, over
 from labkit.workloads.tree.octree import Octree
 
 LEAF_SIZES = range(1, 257)
@@ -34,6 +34,13 @@ def default_tuning(device: DeviceInfo, leaf: int | None = None, group: int | Non
     usual = Tuning(32, 128, 128) if device.kind == "gpu" else Tuning(16, 64, 1)
     given = {"leaf": leaf, "group": group}
     return replace(usual, **{name: size for name, size in given.items() if size is not None})
+
+
+def walk_for(device: Device, group: int) -> tuple[str, dict[str, int]]:
+    """The walk's file, and how it deals out groups of this size."""
+    shape = dealt(device, group)
+    by_warps = device.info.nvidia and shape["WIDTH"] == WARP
+    return "tree_walk_warp.cl" if by_warps else "tree_walk.cl", shape
 
 
 @dataclass(frozen=True)
@@ -163,11 +170,11 @@ class Gravity:
 
     def _launch(self, member: int, share: range, potential: bool) -> None:
         tree, groups, block = self.trees[member], self.groups[member].array, self.tuning.block
-        device, shape = tree.device, dealt(tree.device, self.tuning.group)
+        device, (file, shape) = tree.device, walk_for(tree.device, self.tuning.group)
         if self._tallies[member].shape[0] < groups.size:
             self._tallies[member] = device.empty((groups.size, 2), np.int32)
         terms = {"QUADRUPOLE": self.law.quadrupole, "POTENTIAL": potential, "BLOCK": block}
-        device.build("tree_walk.cl", shape | terms)["walk"](
+        device.build(file, shape | terms)["walk"](
             max(-(-len(share) * shape["WIDTH"] // block), 1),
             block,
             *(tree.nodes, tree.spreads, tree.points, groups),
@@ -179,4 +186,4 @@ class Gravity:
     def _unsort(self, kernel: str, member: int, unit: np.float64, into: Array) -> None:
         tree = self.trees[member]
         arguments = self.fields[member], tree.order, np.int32(tree.count), unit, into
-        over(tree.device.build("tree_motion.cl")[kernel], tree.count, *arguments)()
+        over(tree.device.build("tree_motion.cl")[kernel], into.size, *arguments)()

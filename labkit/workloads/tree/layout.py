@@ -9,7 +9,7 @@ from labkit.devices.device import Argument
 from labkit.errors import LabError
 
 ROOT = 2.0**20
-_WARP = 32
+WARP = 32
 _CPU_LANES = 16
 
 FRAME = np.dtype(
@@ -48,7 +48,7 @@ def over(kernel: Kernel, items: int, *arguments: Argument) -> Launch:
 def dealt(device: Device, group: int) -> dict[str, int]:
     """The constants of kernels/tree_lanes.h, for groups of this many particles."""
     if device.info.kind == "gpu":
-        width, lanes = min(group, _WARP), 1
+        width, lanes = min(group, WARP), 1
     else:
         width, lanes = 1, min(group, _CPU_LANES)
     return {"WIDTH": width, "LANES": lanes, "ROWS": group // (width * lanes)}

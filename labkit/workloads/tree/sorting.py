@@ -6,7 +6,6 @@ from labkit.devices import Array, Device, Launch, Program
 
 _DIGIT_BITS = 8
 _MOST_SCAN_RUNS = 1024
-_MOST_SORT_RUNS = 8192
 _SHORTEST_RUN = 1024
 
 
@@ -17,7 +16,8 @@ def _widths(device: Device) -> tuple[int, int]:
 
 def _program(device: Device) -> Program:
     width, scan_width = _widths(device)
-    return device.build("tree_sort.cl", {"WIDTH": width, "SCAN_WIDTH": scan_width})
+    sizes = {"WIDTH": width, "SCAN_WIDTH": scan_width, "RUN": _SHORTEST_RUN}
+    return device.build("tree_sort.cl", sizes)
 
 
 def _runs(device: Device, count: int, most: int) -> tuple[int, np.int32]:
@@ -39,7 +39,7 @@ def scan_launches(device: Device, values: Array) -> list[Launch]:
 def sort_launches(device: Device, keys: Array, order: Array, spare_keys: Array) -> list[Launch]:
     """They sort 64-bit keys in place, stably, and move `order` with them."""
     program, (width, _) = _program(device), _widths(device)
-    runs, length = _runs(device, keys.size, _MOST_SORT_RUNS)
+    runs, length = _runs(device, keys.size, most=keys.size)
     table = device.empty((runs << _DIGIT_BITS) + 1, np.int32)
     scan, launches = scan_launches(device, table), []
     source, target = (keys, order), (spare_keys, device.empty(order.size, np.int32))

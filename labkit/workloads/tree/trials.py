@@ -9,7 +9,7 @@ from labkit.workloads import device_counts
 from labkit.workloads.tree.crew import Crew
 from labkit.workloads.tree.gravity import default_tuning
 
-TREE_FILES = ("tree_walk.cl", "tree_build.cl", "tree_sort.cl")
+TREE_FILES = ("tree_walk.cl", "tree_walk_warp.cl", "tree_build.cl", "tree_sort.cl")
 
 
 def sources_of(files: Iterable[str]) -> dict[str, str]:

@@ -87,7 +87,9 @@ def test_the_device_counts_the_interactions_of_the_walks_that_are_drawn(device):
     assert {walk.particles[walk.action != "opened"].sum() for walk in walks} == {150}
 
 
-@pytest.mark.parametrize("file", ["tree_walk.cl", "sph_density.cl", "sph_forces.cl"])
+@pytest.mark.parametrize(
+    "file", ["tree_walk.cl", "tree_walk_warp.cl", "sph_density.cl", "sph_forces.cl"]
+)
 def test_the_walks_build_as_cuda_with_no_stack_and_no_double_precision(toolkit, file):
     shape = {"WIDTH": 32, "LANES": 1, "ROWS": 2, "BLOCK": 64}
     terms = {"QUADRUPOLE": 1, "POTENTIAL": 1, "PERIODIC": 1}
