@@ -132,6 +132,7 @@ INLINE void add_point(Walk *walk, int rows, float4 source) {
     }
 }
 
+// The centre is `centred`, and the spread `weighted`.
 INLINE void add_node(Walk *walk, int rows, float4 centre, Spread spread) {
     if (QUADRUPOLE) {
         FILLED_ROWS(row) {

@@ -1,7 +1,7 @@
 // What is done with the walk's fields, which are in sorted order and tree units. A work-item takes
 // one particle. `unit` turns a field into the input's units.
 
-// Here a work-item takes one coordinate, so that neighbours write to one place.
+// Here a work-item takes one coordinate, so that a particle's three are written together.
 __kernel void unsort_accelerations(__global const float *fields, __global const int *order,
                                    int count, double unit, __global double *acceleration) {
     int sorted = get_global_id(0) / 3, axis = get_global_id(0) % 3;

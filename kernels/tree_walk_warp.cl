@@ -27,7 +27,9 @@ INLINE void add_leaf(Walk *walk, int rows, int2 leaf, __global const Point *poin
         Point point = points[min(j, leaf.y - 1)];
         float4 source = centred(walk, point);
         // An eighth of the box away, single floats give a separation to one part in a million.
-        bool clear = gap2(walk, source, 32 * walk->margin) > 0;
+        // The group's own particles go by index, since rounding can move a tiny box off them.
+        bool other = j < walk->group.first || j >= walk->group.end;
+        bool clear = other && gap2(walk, source, 32 * walk->margin) > 0;
         uint plain = vote(j < leaf.y && clear, shared->ballots);
         uint close = vote(j < leaf.y && !clear, shared->ballots);
         point.size = j - walk->group.first;
@@ -65,6 +67,7 @@ INLINE void follow_list(Walk *walk, int rows, __global const Node *nodes,
                 shared->spreads[rank_in(accepted)] = weighted(spreads[at], centre.w);
         }
 
+        // The nth work-item with a stretch to spare gives it to the nth that is idle.
         if (busy)
             at = opened ? at + 1 : node.link.next;
         bool spare = opened && node.link.next < end;
@@ -102,8 +105,8 @@ __kernel GROUP_SIZE(BLOCK, 1, 1) void walk(WALK_PARAMETERS) {
     Walk walk;
     int rows = begin(&walk, groups[own], points, softening2);
 #ifdef NVIDIA
-    // Where the number of rows is a constant, their instructions can interleave. With
-    // these copies, any more unrolling overflows the instruction cache.
+    // Where the number of rows is a constant, their instructions can interleave. With these copies,
+    // any more unrolling overflows the instruction cache.
     if (ROWS == 1 || rows == 1)
         follow_list(&walk, 1, nodes, spreads, points, shared);
     else if (ROWS == 2 || rows == 2)

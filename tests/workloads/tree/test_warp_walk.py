@@ -49,3 +49,12 @@ def test_hard_binaries_far_from_the_origin_keep_their_forces(device):
     pull = np.einsum("ij,ijk->ik", distance**-3, apart)
     found = walked(device, "tree_walk_warp.cl", position, np.ones(800), Law(0), 8).accelerations()
     assert (np.linalg.norm(found - pull, axis=1) < 1e-4 * np.linalg.norm(pull, axis=1)).all()
+
+
+def test_a_box_as_small_as_its_rounding_adds_no_particles_own_potential(device):
+    random = np.random.default_rng(0)
+    clumps = random.normal(size=(20, 1, 3)) + random.normal(0, 1e-15, (20, 64, 3))
+    position = clumps.reshape(-1, 3)
+    distance = np.sqrt(np.square(position - position[:, None]).sum(axis=2) + 0.01**2)
+    field = walked(device, "tree_walk_warp.cl", position, np.ones(1280), Law(0, 0.01), 8)
+    np.testing.assert_allclose(field.potentials(), 100 - (1 / distance).sum(axis=1), 1e-5)
