@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,7 +85,7 @@ class _Run(NamedTuple):
     details: dict[str, Any]
 
 
-def _cpu_run(n: int, variant: str, batch: int | str) -> _Run:
+def _cpu_run(n: int, variant: str = "ppivblocked", batch: int | str = AUTOMATIC) -> _Run:
     """Its time includes building the graph."""
     problem = HplProblem(n, choose(n, variant, batch=batch))
     warm_up(problem.settings)
@@ -107,53 +107,58 @@ def _cpu_run(n: int, variant: str, batch: int | str) -> _Run:
     return _Run(_gflops(n, factors.seconds), factors.pivots, problem.fault(x), details)
 
 
+def _scipy_run(n: int) -> _Run:
+    problem = HplProblem(n, choose(n))
+    scipy.linalg.lu_factor(np.eye(1024))  # starts its threads
+    problem.generate()
+    began = time.perf_counter()
+    pivots = scipy.linalg.lu_factor(problem.local, overwrite_a=True, check_finite=False)[1]
+    return _Run(_gflops(n, time.perf_counter() - began), pivots, None, {})
+
+
+def _median(runs: Sequence[_Run]) -> _Run:
+    middle = sorted(runs, key=lambda run: run.gflops)[len(runs) // 2]
+    return middle._replace(
+        wrong=next((run.wrong for run in runs if run.wrong), None),
+        details=middle.details | {"each_run": [run.gflops for run in runs]},
+    )
+
+
+def _in_turns(*rivals: Callable[[int], _Run]) -> list[_Run]:
+    """The median run of each. They take turns, so that a drifting host hits all alike."""
+    rounds = [[run(CPU_SIZE) for run in rivals] for _ in range(_REPEATS)]
+    return [_median(runs) for runs in zip(*rounds, strict=True)]
+
+
 @functools.cache
-def _in_turns(n: int) -> list[_Run]:
-    """The median runs with pivoting and without. They take turns, so drift hits both alike."""
-    rounds = [
-        [_cpu_run(n, variant, AUTOMATIC) for variant in ("ppivblocked", "nopiv")]
-        for _ in range(_REPEATS)
-    ]
-    return [
-        sorted(runs, key=lambda run: run.gflops)[_REPEATS // 2]._replace(
-            wrong=next((run.wrong for run in runs if run.wrong), None)
-        )
-        for runs in zip(*rounds, strict=True)
-    ]
+def _ours_nopiv_scipy() -> list[_Run]:
+    return _in_turns(_cpu_run, functools.partial(_cpu_run, variant="nopiv"), _scipy_run)
 
 
-def _ours() -> _Run:
-    return _in_turns(CPU_SIZE)[0]
-
-
-def _on_cpu(baseline: float, against: str, wrong: str | None, **details: Any) -> Outcome:
-    ours, name = _ours(), host().name
+def _on_cpu(ours: _Run, rival: _Run, against: str, wrong: str | None, **details: Any) -> Outcome:
+    details = ours.details | {"baseline": rival.details} | details
     return Outcome(
-        ours.gflops, baseline, "GFLOP/s", against, name, ours.wrong or wrong, ours.details | details
+        ours.gflops, rival.gflops, "GFLOP/s", against, host().name, ours.wrong or wrong, details
     )
 
 
 def _pivoting(_: str | None) -> Outcome:
-    plain = _in_turns(CPU_SIZE)[1]
-    return _on_cpu(plain.gflops, "our LU without pivoting", plain.wrong, nopiv=plain.details)
+    ours, plain = _ours_nopiv_scipy()[:2]
+    return _on_cpu(ours, plain, "our LU without pivoting", plain.wrong)
 
 
 def _scipy(_: str | None) -> Outcome:
-    pivots, problem = _ours().pivots, HplProblem(CPU_SIZE, choose(CPU_SIZE))
-    scipy.linalg.lu_factor(np.eye(1024))  # starts its threads
-    problem.generate()
-    began = time.perf_counter()
-    expected = scipy.linalg.lu_factor(problem.local, overwrite_a=True, check_finite=False)[1]
-    rate = _gflops(CPU_SIZE, time.perf_counter() - began)
-    wrong = None if np.array_equal(pivots, expected) else "the pivots differ from SciPy's"
-    return _on_cpu(rate, "SciPy's threaded getrf", wrong)
+    ours, peer = _ours_nopiv_scipy()[::2]
+    wrong = None if np.array_equal(ours.pivots, peer.pivots) else "the pivots differ from SciPy's"
+    return _on_cpu(ours, peer, "SciPy's threaded getrf", wrong)
 
 
 def _batch(_: str | None) -> Outcome:
-    runs = {size: _cpu_run(CPU_SIZE, "ppivblocked", size) for size in BATCHES}
-    rates = {size: run.gflops for size, run in runs.items()}
-    wrong = next((run.wrong for run in runs.values() if run.wrong), None)
-    return _on_cpu(max(rates.values()), "the best fixed batch size", wrong, by_batch=rates)
+    ours, *fixed = _in_turns(_cpu_run, *(functools.partial(_cpu_run, batch=b) for b in BATCHES))
+    best = max(fixed, key=lambda run: run.gflops)
+    wrong = next((run.wrong for run in fixed if run.wrong), None)
+    rates = {size: run.gflops for size, run in zip(BATCHES, fixed, strict=True)}
+    return _on_cpu(ours, best, "the best fixed batch size", wrong, by_batch=rates)
 
 
 def _tasks(_: str | None) -> Outcome:
