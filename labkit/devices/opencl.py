@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from labkit.devices.device import Argument, Array, Device, Kernel, Program, Resources
 from labkit.devices.info import DeviceInfo, Dim3
 from labkit.devices.ptx import parse_report
-from labkit.devices.source import kernel_source
 from labkit.errors import CompileError, LaunchError, unknown
 
 _REFUSALS = {
@@ -64,8 +63,6 @@ class OpenCLDevice(Device):
         header = "".join(f"#define {name} {value}\n" for name, value in defines.items())
         if portable and self.info.nvidia:
             header += "#define NVIDIA 1\n"
-        if portable and self.handle.platform.name == "Portable Computing Language":
-            header = kernel_source("pocl_vectors.h") + header
         return OpenCLProgram(self, f"{header}#line 1\n{source}")
 
     def _allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:

@@ -12,6 +12,7 @@ from typing import Any
 from labkit import folders
 from labkit.devices.cuda_driver import nvidia_gpus
 from labkit.devices.info import DeviceInfo, Limits
+from labkit.devices.pocl_target import mend_target, target_problem
 
 _NVIDIA_LIBRARY = "libnvidia-opencl.so.1"
 _ANY_GRID = 2**31 - 1
@@ -50,6 +51,8 @@ def opencl_devices() -> tuple[tuple[DeviceInfo, Any], ...]:
         return ()
     # The loader in PyOpenCL's wheel lists each driver in OCL_ICD_VENDORS twice.
     handles = list(dict.fromkeys(h for platform in platforms for h in platform.get_devices()))
+    for handle in handles:
+        mend_target(handle)
     handles.sort(key=lambda handle: not handle.type & cl.device_type.GPU)
     return tuple((describe(f"opencl:{i}", handle), handle) for i, handle in enumerate(handles))
 
@@ -91,4 +94,5 @@ def describe(identifier: str, handle: Any) -> DeviceInfo:
         driver=f"{handle.platform.name} {handle.driver_version}",
         limits=limits,
         pci=pci,
+        problem=target_problem(handle),
     )
