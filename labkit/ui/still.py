@@ -176,13 +176,14 @@ class _Sheet:
                 ("right" in place) - ("left" in place),
                 ("top" in place) - ("bottom" in place),
             )
-            align: Any = {
+            lettering: Any = {
+                "color": _colour(trace.textfont.color) if trace.textfont.color else None,
                 "ha": ("center", "left", "right")[dx],
                 "va": ("center", "bottom", "top")[dy],
             }
             for at, word in zip(zip(x, y, strict=True), words, strict=True):
                 axes.annotate(
-                    _plain(word), at, (4 * dx, 4 * dy), textcoords="offset points", **align
+                    _plain(word), at, (4 * dx, 4 * dy), textcoords="offset points", **lettering
                 )
 
     def _markers(

@@ -37,7 +37,7 @@ def walk(tree: Anatomy, particle: int) -> Figure:
 def accuracy(results: Results) -> Figure:
     """Force error against time, with a point for each opening angle."""
     figure = new_figure(
-        "What accuracy costs. Each point is labelled with its opening angle",
+        "What accuracy costs. Each point is an opening angle",
         origin_of(results),
         x="build and walk (ms)",
         y="force error, as a share of the force",
@@ -45,12 +45,15 @@ def accuracy(results: Results) -> Figure:
     )
     for colour, (order, rows) in zip(COLOURS, _good(results).groupby("order"), strict=False):
         best = rows.sort_values(["theta", "time"]).drop_duplicates("theta")
+        angles = [f"θ = {theta:g}" for theta in best["theta"]]
+        ends = [angle if angle in (angles[0], angles[-1]) else "" for angle in angles]
         for column, error in enumerate(("error_median", "error_p99"), 1):
             figure.add_scatter(
                 x=best["time"],
                 y=best[error],
-                text=[f"{theta:g}" for theta in best["theta"]],
-                textposition="bottom left" if order == "quadrupole" else "top right",
+                text=ends,
+                hovertext=angles,
+                textposition="top right",
                 textfont={"color": colour},
                 cliponaxis=False,
                 mode="lines+markers+text",
