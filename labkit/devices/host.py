@@ -24,10 +24,15 @@ def cores() -> int:
     return os.cpu_count() or 1
 
 
+def cpu_info(key: str) -> str:
+    """What Linux lists under that key for the first core. Empty if nothing."""
+    found = _CPU_INFO.exists() and re.search(rf"^{key}\s*: (.+)", _CPU_INFO.read_text(), re.M)
+    return found[1] if found else ""
+
+
 @cache
 def host() -> DeviceInfo:
-    model = _CPU_INFO.exists() and re.search(r"model name\s*: (.+)", _CPU_INFO.read_text())
-    name = f"{model[1] if model else platform.machine()}, cores: {cores()}"
+    name = f"{cpu_info('model name') or platform.machine()}, cores: {cores()}"
     memory = psutil.virtual_memory().total
     limits = Limits(cores(), 1, (1, 1, 1), (1, 1, 1), 0, memory, memory, 0, True)
     return DeviceInfo(BACKEND, name, BACKEND, "cpu", "", limits)

@@ -9,6 +9,8 @@ a call hangs or gives nonsense. That build has no setting for the name.
 import ctypes
 from typing import Any
 
+from labkit.devices.host import cpu_info
+
 # pip has one build of PoCL 3. The offset is that of `llvm_cpu` in its `struct _cl_device_id`.
 _PIPS_BUILD = (
     "OpenCL 3.0 PoCL 3.0-rc2  Linux, Release, RELOC, LLVM 14.0.6, SLEEF, DISTRO, POCL_DEBUG"
@@ -34,12 +36,10 @@ def mend_target(handle: Any) -> None:
     field = target_field(handle)
     if field is None or not (field.value or b"").startswith((b"generic", b"znver")):
         return
-    from llvmlite.binding import get_host_cpu_features
-
-    features = get_host_cpu_features()
-    if features["avx512f"]:
+    flags = cpu_info("flags").split()
+    if "avx512f" in flags:
         rename(field, b"skylake-avx512")
-    elif field.value == b"generic" and features["avx2"]:
+    elif field.value == b"generic" and "avx2" in flags:
         rename(field, b"haswell")
 
 

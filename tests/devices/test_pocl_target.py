@@ -1,3 +1,4 @@
+import ctypes
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -18,6 +19,25 @@ def test_a_users_wide_kernel_runs_on_a_cpu_that_pocl_misnames(cpu, misnamed):
         pytest.skip("needs pip's PoCL")
     printed = subprocess.check_output([sys.executable, __file__, misnamed], text=True, timeout=60)
     np.testing.assert_allclose(np.array(printed.split(), float), np.sin(ANGLES), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("named", "flags", "wanted"),
+    [
+        (b"generic", "avx avx2 avx512f", b"skylake-avx512"),
+        (b"znver3", "avx avx2 avx512f", b"skylake-avx512"),
+        (b"generic", "avx avx2", b"haswell"),
+        (b"znver3", "avx avx2", b"znver3"),
+        (b"icelake-server", "avx avx2 avx512f", b"icelake-server"),
+    ],
+)
+def test_the_target_has_the_cpus_vectors(monkeypatch, tmp_path, named, flags, wanted):
+    (listing := tmp_path / "cpuinfo").write_text(f"vmx flags\t: ept\nflags\t\t: sse2 {flags}\n")
+    field = ctypes.c_char_p(named)
+    monkeypatch.setattr("labkit.devices.host._CPU_INFO", listing)
+    monkeypatch.setattr("labkit.devices.pocl_target.target_field", lambda _: field)
+    mend_target(None)
+    assert field.value == wanted
 
 
 @pytest.mark.parametrize(
