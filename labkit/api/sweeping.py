@@ -1,12 +1,13 @@
 """labkit.sweep."""
 
+from collections.abc import Callable
 from contextlib import closing
 from os import PathLike
 
 import pandas as pd
 
 from labkit.api.progress import progress
-from labkit.experiment import Experiment, LiveRunner, Logbook, Results, Runner, Selection, Settings
+from labkit.experiment import Experiment, LiveRunner, Logbook, Results, Selection, Settings, Trial
 from labkit.experiment.sweep import Sweep, check_limit
 from labkit.workloads import find_experiment
 
@@ -36,19 +37,21 @@ def sweep(
     check_limit(limit, seed)
     settings = Settings(repeats, cold, counters, energy)
     with closing(LiveRunner(find_experiment(experiment), device, settings, timeout)) as runner:
-        return run_sweep(runner, runner.configurations(parameters), out, limit, seed)
+        configurations = runner.configurations(parameters)
+        with Logbook(runner, out) as logbook:
+            run_sweep(logbook, configurations, limit, seed)
+            return logbook.results
 
 
 def run_sweep(
-    runner: Runner,
+    logbook: Logbook,
     configurations: pd.DataFrame,
-    out: str | PathLike[str] | None,
     limit: int | None,
     seed: int,
-) -> Results:
-    with Logbook(runner, out) as logbook:
-        trials = Sweep(logbook, configurations, limit, seed)
-        with progress(runner.header.experiment, trials.waiting) as report:
-            for done, _ in enumerate(trials, 1):
-                report(done)
-        return logbook.results
+    on_trial: Callable[[Trial], None] = lambda _: None,
+) -> None:
+    trials = Sweep(logbook, configurations, limit, seed)
+    with progress(logbook.results.header.experiment, trials.waiting) as report:
+        for done, trial in enumerate(trials, 1):
+            on_trial(trial)
+            report(done)

@@ -12,7 +12,7 @@ import typer
 
 from labkit.errors import LabError
 
-_SHARED = {"__init__", "common", "runs"}
+_SHARED = {"__init__", "common", "runs", "sweep_summary"}
 
 
 def _version(asked: bool) -> None:

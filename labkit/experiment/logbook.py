@@ -18,10 +18,15 @@ from labkit.experiment.trial import Trial
 
 
 class Logbook:
-    """With `out`, it starts from what that file holds. Closing it leaves the runner open."""
+    """With `out`, it starts from what that file holds. Closing it leaves the runner open.
 
-    def __init__(self, runner: Runner, out: str | PathLike[str] | None = None) -> None:
-        self.runner = runner
+    Without `keep`, new trials go to the file alone, and it knows only those that it started from.
+    """
+
+    def __init__(
+        self, runner: Runner, out: str | PathLike[str] | None = None, *, keep: bool = True
+    ) -> None:
+        self.runner, self._keep = runner, keep
         self._journal = None if out is None else Journal(Path(out).expanduser(), runner.header)
         self.results = self._journal.earlier if self._journal else Results(runner.header)
         self._done = set(self._keys(self.results.frame))
@@ -49,8 +54,9 @@ class Logbook:
         )
         if self._journal:
             self._journal.append(trial)
-        self.results.append(trial)
-        self._done.add(self.results.key(config))
+        if self._keep:
+            self.results.append(trial)
+            self._done.add(self.results.key(config))
         return trial
 
     def close(self) -> None:

@@ -1,6 +1,12 @@
 import json
+from dataclasses import replace
 
+import numpy as np
 import pytest
+
+import labkit
+from labkit.cli.sweep_summary import Summary
+from labkit.experiment import Results
 
 
 @pytest.mark.parametrize(("size", "count"), [(64, 3731), (128, 6720), (320, 45426)])
@@ -14,6 +20,34 @@ def test_a_sweep_prints_its_fastest_and_why_a_metric_is_missing(cli):
     assert run.status == 0
     assert "2 trials: 2 ok." in run.out
     assert "sm_efficiency is missing: a CPU has no" in run.out
+
+
+def test_a_resumed_sweep_counts_the_earlier_trials_once(cli, tmp_path):
+    out = tmp_path / "run.jsonl"
+    for limit, total in [(2, 2), (5, 5), (3, 5)]:
+        run = cli("sweep", "sincos", "size=32", f"--limit={limit}", f"--out={out}", "--json")
+        assert json.loads(run.out)["statuses"] == {"ok": total}
+        assert len(labkit.load(out).frame.drop_duplicates(["bx", "by", "bz", "gy", "gz"])) == total
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_summary_agrees_with_the_whole_table(capsys, seed):
+    recorded, random = labkit.recorded("sincos-one-loop"), np.random.default_rng(seed)
+    results, summary = Results(recorded.header), Summary()
+    for position in random.choice(len(recorded), 60, replace=False):
+        trial = recorded.trial(position)
+        if (status := random.choice(["ok", "ok", "wrong", "timeout"]).item()) != "ok":
+            trial = replace(trial, status=status, metrics={}, message=f"trial {position}")
+        results.append(trial)
+        summary.add(trial)
+    summary.show(recorded.header)
+    lines, frame = capsys.readouterr().out.splitlines(), results.frame
+    assert summary.statuses == frame["status"].value_counts().to_dict()
+    failures = frame[frame["status"] != "ok"].drop_duplicates("status")
+    assert [line.rpartition(": ")[2] for line in lines[1:3]] == list(failures["message"])
+    varied = [name for name in recorded.header.parameters if frame[name].nunique() > 1]
+    table = [line.split()[: len(varied)] for line in [lines[4], *lines[6:]]]
+    assert table == [varied, *frame.nsmallest(5, "time")[varied].astype(str).to_numpy().tolist()]
 
 
 @pytest.mark.parametrize(

@@ -6,25 +6,42 @@ from types import SimpleNamespace
 import pandas as pd
 
 import labkit
+from labkit.api.sweeping import run_sweep
+from labkit.cli.sweep_summary import Summary
 from labkit.experiment import Logbook
-from labkit.experiment.sweep import Sweep
 from labkit.folders import DATA
 
+COUNT = 15_000
 
-def test_a_long_sweep_keeps_little_more_than_its_table():
+
+def swept(keep, on_trial):
+    """The table of a long sweep, and the bytes that the sweep left allocated."""
     recorded = labkit.load(DATA / "sincos-sizes.jsonl.gz")
-    trial, count = recorded.trial(0), 15_000
-    configurations = pd.DataFrame({**trial.config, "gx": range(1, count + 1)})
+    trial = recorded.trial(0)
+    configurations = pd.DataFrame({**trial.config, "gx": range(1, COUNT + 1)})
 
     def measure(config, timeline):
         metrics = {name: value + config["gx"] for name, value in trial.metrics.items()}
         return replace(trial, config=config, metrics=metrics, timeline=None)
 
-    logbook = Logbook(SimpleNamespace(header=recorded.header, measure=measure))
+    logbook = Logbook(SimpleNamespace(header=recorded.header, measure=measure), keep=keep)
     tracemalloc.start()
-    assert sum(1 for _ in Sweep(logbook, configurations)) == count
-    cells = logbook.results.frame.size
+    run_sweep(logbook, configurations, None, 0, on_trial)
+    frame = logbook.results.frame
     gc.collect()
     kept = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert kept < 8 * cells + 300 * count  # the rest is the set of what has been measured
+    return frame, kept
+
+
+def test_a_long_sweep_keeps_little_more_than_its_table():
+    frame, kept = swept(True, lambda _: None)
+    assert len(frame) == COUNT
+    assert kept < 8 * frame.size + 300 * COUNT  # the rest is the set of what has been measured
+
+
+def test_the_commands_sweep_keeps_nothing_for_each_trial():
+    summary = Summary()
+    _, kept = swept(False, summary.add)
+    assert len(summary) == COUNT
+    assert kept < 16 * COUNT  # less than any object
