@@ -95,7 +95,7 @@ def _after_our_status(columns: list[Column], stated: Column | None) -> set[str]:
     if stated is None or stated.label != "status" or not set(stated.texts) <= set(STATUSES):
         return set()
     after = [c.label for c in columns[[c is stated for c in columns].index(True) + 1 :]]
-    ours = after and after[0].endswith(")") and stated is not columns[0]
+    ours = after and after[0].endswith((")", "）")) and stated is not columns[0]
     return set(after) if ours else set()
 
 

@@ -15,6 +15,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from labkit.errors import LabError
+from labkit.experiment.importers.names import metric_named, unit_named
 from labkit.experiment.importers.records import check_size
 
 MOST_COLUMNS = 500
@@ -52,7 +53,7 @@ def read_columns(file: TextIO, path: Path) -> tuple[list[Column], str]:
     first = list(islice(rows, 1))
     if first and all(_UNIT.fullmatch(cell.strip()) for cell in first[0]):
         units = [cell.strip(" -:[]()") for cell in first.pop()]
-        labels = [f"{a} ({b})" if b else a for a, b in zip(labels, units, strict=True)]
+        labels = list(map(_with_unit, labels, units))
     rows = chain(first, rows)
     seen: list[dict[str, int]] = [{} for _ in labels]
     codes: list[list[NDArray[np.intp]]] = [[] for _ in labels]
@@ -67,6 +68,16 @@ def read_columns(file: TextIO, path: Path) -> tuple[list[Column], str]:
         raise LabError("it has a header and no rows")
     columns = zip(labels, seen, codes, strict=True)
     return [Column(a, list(b), np.concatenate(c)) for a, b, c in columns if any(b)], separator
+
+
+def _with_unit(label: str, unit: str) -> str:
+    """A column's label, with the unit from the row below unless it has that already."""
+    (name, metric), joined = metric_named(label), f"{label} ({unit})"
+    if not unit or metric_named(joined)[0] == name:
+        return joined if unit else label
+    if unit_named(unit).casefold() != metric.unit.casefold():
+        raise LabError(f"{label} has another unit, {unit}, in the row below it. Keep one")
+    return label
 
 
 def _lines(file: TextIO) -> Iterator[str]:
@@ -136,6 +147,7 @@ def _rows(
         if not filled or filled[0].startswith("#") or [c.strip().casefold() for c in row] == header:
             continue  # logs that were joined end to end repeat their header
         alone = len(filled) == 1 and not _NUMERIC.fullmatch(filled[0]) and width > 2
+        alone &= not (line == first and _UNIT.fullmatch(filled[0]))
         if alone or (_SUMMARY.fullmatch(filled[0]) and len(filled) < sum(map(bool, labels))):
             warnings.warn(f"{path}: line {line} is not a run, and is left out.", stacklevel=1)
         elif not any(cell.strip() for cell in row[width:]):

@@ -34,6 +34,7 @@ AS_SAVED = {
     "joined logs": CLEAN.replace("2,64", CLEAN.split()[0] + "\n2,64"),
     "an index": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.split())),
     "a row of units": CLEAN.replace("\n", "\n-,-,,[%]\n", 1),
+    "a unit given twice": CLEAN.replace("smefficiency\n", "smefficiency_pct\n,,,%\n"),
     "Markdown": "|"
     + CLEAN.replace("\n", "\n---,---,---,--:\n", 1).replace(",", "|").replace("\n", "|\n|"),
     "full-width brackets": CLEAN.replace("smefficiency", "smefficiency （%）"),
@@ -73,6 +74,18 @@ def test_units_in_cells_are_brought_to_one(load):
     assert results.header.metrics["time"].unit == "ms"
 
 
+@pytest.mark.parametrize("label", ["time", "time (us)", "Runtime [µs]", "time_us", "usec"])
+def test_a_row_of_units_may_repeat_the_headers(load, label):
+    results = load(f"bx,by,{label}\n,,us\n1,1,2\n2,1,3\n")
+    assert {name: each.unit for name, each in results.header.metrics.items()} == {"time": "µs"}
+
+
+@pytest.mark.parametrize("unit", ["(ms)", "（ms）"])
+def test_in_our_export_all_that_follows_the_status_is_a_metric(load, unit):
+    results = load(f"bx,status,time {unit},repeats\n1,ok,2.5,7\n2,ok,3.5,7\n")
+    assert (results.header.parameters, results.metrics) == (("bx",), ["time", "repeats"])
+
+
 def test_a_metric_with_an_unknown_name_can_be_named(load):
     results = load("bx,misses,time\n1,70,2\n2,50,3\n", metrics="misses")
     assert results.header.parameters == ("bx",)
@@ -93,6 +106,7 @@ def test_a_line_that_was_cut_off_is_dropped(load):
         ("bx,time\n", "header and no rows"),
         ("1,2\n3,4\n", "no header"),
         ("bx,bx,time\n1,2,3\n", "two columns are called bx"),
+        ("bx,time (us)\n-,ms\n1,2\n", "has another unit, ms, in the row below"),
         ("bx,by\n1,2\n", "no column holds measurements"),
         ("bx;time\n1;1,234\n", "decimal comma or a thousands separator"),
         ("bx;time\n1.024;1.5\n", "bx is 1.024, and should be a whole number"),

@@ -79,6 +79,17 @@ def test_every_text_format_gives_the_same_grid_whole_and_cropped(read, name):
     np.testing.assert_allclose(cropped, -HEIGHTS[1:, 1:3])
 
 
+@pytest.mark.parametrize("between", [",", ";", "\t", " "])
+@pytest.mark.parametrize("absent", ["NA", "n/a", "NULL", "#N/A", "#DIV/0!"])
+def test_absent_values_at_the_top_of_a_table_are_gaps_and_not_a_title(read, absent, between):
+    depths = -HEIGHTS
+    depths[0] = np.nan
+    table = rows(nodes(heights=depths)[:, [1, 0, 2]], between).replace("nan", absent)
+    grid = read(between.join(["lat", "lon", "depth\n"]) + table, no_data="nearest")
+    np.testing.assert_allclose(grid.lat, LAT)
+    np.testing.assert_allclose(grid, -HEIGHTS[[1, 1, 2]])
+
+
 NETCDFS = {
     "gebco": {"elevation": (("lat", "lon"), HEIGHTS), "lon": LON, "lat": LAT},
     "gmt, north first": {"z": (("y", "x"), HEIGHTS[::-1]), "x": LON, "y": LAT[::-1]},
@@ -187,6 +198,7 @@ def test_an_unclear_sign_is_named_and_can_be_settled(read, text):
         (esri(), {"positive": "sideways"}, "up, down"),
         ("~" + rows(nodes(), ","), {}, "line 1: '~178.5.*' is not three plain numbers"),
         ("x,y,z\n1,2,(300)\n2,2,(310)\n", {}, r"line 2: '1,2,\(300\)' is not three plain"),
+        ("x,y,z\nn/a,2,300\n2,2,310\n", {}, "a line has no x or no y"),
         (rows(nodes()[1:]), {}, "no data in 1 of 12"),
         (rows(nodes()) + "178.5 10 -1\n", {}, r"two different values at \(178.5, 10\)"),
         (rows(nodes()) + "1 2 3 4\n", {}, "must be x, y and z"),

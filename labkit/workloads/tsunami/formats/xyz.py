@@ -20,6 +20,8 @@ from labkit.workloads.tsunami.formats.tables import (
 _BATCH_LINES = 2**18
 # Coordinates that agree to this many decimals are the same node, whatever arithmetic made them.
 _DECIMALS = 8
+# What R, spreadsheets and databases write for no value.
+_ABSENT = re.compile(r"|#?N/?A|n/a|NULL|null|None|#[A-Z/0]+[!?]")
 
 
 def open_xyz(path: Path) -> Raster:
@@ -67,8 +69,8 @@ def open_xyz(path: Path) -> Raster:
 
 
 def _is_node(words: list[str]) -> bool:
-    """Two coordinates and a value, which may be blank, and perhaps a few more columns."""
-    numbers, filled = sum(map(is_number, words)), sum(map(bool, words))
+    """Two coordinates and a value, which may be absent, and perhaps a few more columns."""
+    numbers, filled = sum(map(is_number, words)), sum(not _ABSENT.fullmatch(w) for w in words)
     return len(words) >= 3 and (numbers == filled == 2 or numbers > max(2, filled / 2))
 
 
@@ -112,6 +114,7 @@ def _batches(path: Path, layout: Layout, order: list[int]) -> Iterator[np.ndarra
             decimal="," if comma_is_decimal else ".",
             skiprows=layout.first,
             header=None,
+            names=range(len(fields(layout.lines[layout.first], layout.separator))),
             dtype=dict.fromkeys(order, float),
             comment="#",
             skipinitialspace=True,
