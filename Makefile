@@ -6,7 +6,7 @@ comma := ,
 CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\([0-9]*\).*/\1/p')
 GPU ?= $(if $(CUDA),$(if $(filter 12,$(CUDA)),cuda12,cuda))
 
-.PHONY: lab app test lint notebooks record
+.PHONY: lab app test check lint docs notebooks record
 
 lab: .venv/has-lessons
 	$(BIN)/labkit lab notebooks $(ARGS)
@@ -15,12 +15,19 @@ app: .venv/has-lessons
 	$(BIN)/voila notebooks --Voila.ip=127.0.0.1 --token $(ARGS)
 
 test: .venv/has-test
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest $(ARGS)
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest --numprocesses auto --dist loadfile $(ARGS)
+
+check: lint
+	$(MAKE) test ARGS="-q -m 'not slow and not browser and not gpu' $(ARGS)"
+
+docs: .venv/has-lessons
+	$(BIN)/python docs/reference.py
+	$(BIN)/python -m labkit.bench.table docs/benchmarks.md
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/clang-format --dry-run --Werror kernels/*
+	$(BIN)/clang-format --dry-run --Werror $$(find kernels -type f)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 

@@ -3,7 +3,11 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from labkit.released import keep_old_paths
+
 if TYPE_CHECKING:
+    from labkit.analysis.comparison import Comparison
+    from labkit.analysis.explanation import Explanation
     from labkit.api.explaining import compare, explain
     from labkit.api.kernels import kernel
     from labkit.api.loading import export, load
@@ -11,10 +15,24 @@ if TYPE_CHECKING:
     from labkit.api.reporting import report
     from labkit.api.sweeping import sweep
     from labkit.api.tuning import best, tune
+    from labkit.custom.kernel import LaunchPlan, UserKernel
     from labkit.errors import LabError
+    from labkit.experiment import Experiment, Header, Results, Trial
+    from labkit.search.tuned import Tuned
+    from labkit.ui.panel.widgets import Panel
 
 __all__ = [
+    "Comparison",
+    "Experiment",
+    "Explanation",
+    "Header",
     "LabError",
+    "LaunchPlan",
+    "Panel",
+    "Results",
+    "Trial",
+    "Tuned",
+    "UserKernel",
     "best",
     "compare",
     "explain",
@@ -28,28 +46,34 @@ __all__ = [
     "tune",
 ]
 
-# Each is imported on first use, so that `import labkit` is quick and needs no device.
+# Each name is imported from its module on first use, so that `import labkit` is quick.
 _HOMES = {
-    "LabError": "errors",
-    "best": "api.tuning",
-    "compare": "api.explaining",
-    "explain": "api.explaining",
-    "export": "api.loading",
-    "kernel": "api.kernels",
-    "load": "api.loading",
-    "panel": "api.panels",
-    "recorded": "api.panels",
-    "report": "api.reporting",
-    "sweep": "api.sweeping",
-    "tune": "api.tuning",
+    "analysis.comparison": ["Comparison"],
+    "analysis.explanation": ["Explanation"],
+    "api.explaining": ["compare", "explain"],
+    "api.kernels": ["kernel"],
+    "api.loading": ["export", "load"],
+    "api.panels": ["panel", "recorded"],
+    "api.reporting": ["report"],
+    "api.sweeping": ["sweep"],
+    "api.tuning": ["best", "tune"],
+    "custom.kernel": ["LaunchPlan", "UserKernel"],
+    "errors": ["LabError"],
+    "experiment": ["Experiment", "Header", "Results", "Trial"],
+    "search.tuned": ["Tuned"],
+    "ui.panel.widgets": ["Panel"],
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'labkit' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"labkit.{_HOMES[name]}"), name)
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"labkit.{module}"), name)
+    raise AttributeError(f"module 'labkit' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
     return list(__all__)
+
+
+keep_old_paths()

@@ -73,11 +73,9 @@ def test_no_recording_is_stale(name):
     header = read_header(shipped()[name])
     if header.origin == "published":
         assert header.credit
-    elif name.startswith("custom-"):  # a lesson defines these
-        assert header.kernel_hash == recordings([name])[0].experiment.kernel_hash()
     else:
         (recipe,) = (each for each in recordings([name]) if each.name == name)
-        assert header.kernel_hash == recipe.experiment.kernel_hash()
+        assert recipe.experiment.has_kernel(header.kernel_hash, header.sources)
 
 
 def test_the_table_of_benchmarks_is_the_recorded_one():

@@ -15,7 +15,7 @@ DISPATCH_US = 0.0006  # between the starts of two blocks, over the whole GPU
 
 @dataclass(frozen=True)
 class Constants:
-    """What a device's limits do not say. `python -m labkit.bench.launch_model` fits them."""
+    """What a device's limits do not say. They are fitted to recordings: see docs/explaining.md."""
 
     sharing: float = 0.6  # an SM's time goes as this power of the blocks that it is dealt
     scatter: float = 0.068  # of a wave, lost to the slowest SM when all compete for memory

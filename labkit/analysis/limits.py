@@ -12,6 +12,8 @@ from labkit.experiment import Header, Results, Trial
 from labkit.experiment.parameter import spelled
 from labkit.search.objective import Objective
 
+__all__ = ["limit_of"]
+
 _AT_A_ROOF = 0.7  # of the device's measured ceiling
 _UNEVEN = 0.85  # of the SMs' time that the blocks fill
 _FEW_WARPS = 0.3  # of those that an SM holds

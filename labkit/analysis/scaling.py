@@ -10,6 +10,8 @@ from scipy.optimize import nnls
 from labkit.errors import LabError
 from labkit.experiment import Results
 
+__all__ = ["fit_scaling", "scaling_table"]
+
 PARTS = ("kernel_time", "exchange_time", "host_time")
 _WAYS = {"devices": "one process", "ranks": "MPI ranks"}
 
@@ -22,8 +24,8 @@ def scaling_table(results: Results) -> pd.DataFrame:
     frame = results.frame[results.frame["status"] == "ok"]
     if frame.empty or not {"devices", "shared", *PARTS} <= set(frame):
         raise LabError(
-            f"scaling needs good trials of an experiment with a devices parameter, such as "
-            f"nbody-run; these results of {results.header.experiment} have none."
+            "scaling needs good trials of an experiment with a devices parameter; "
+            f"these results of {results.header.experiment} have none."
         )
     others = [name for name in results.header.parameters if name != "devices"]
     if mixed := [name for name in others if frame[name].nunique() > 1]:

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from labkit.custom.arrays import expectations, on_host
+from labkit.custom.formulas import Formula, function_text
+from labkit.custom.kernel import UserKernel
+from labkit.custom.languages import code_of
 from labkit.errors import LabError, unknown
 from labkit.experiment import Constraint, Parameter, Selection
 from labkit.experiment.parameter import several
 from labkit.experiment.table import argument_names
-from labkit.workloads.custom.arrays import expectations, on_host
-from labkit.workloads.custom.code import CCode, Code, NumbaCode
-from labkit.workloads.custom.formulas import Formula, function_text
-from labkit.workloads.custom.kernel import UserKernel
 
 Rule = Callable[..., object]
 
@@ -75,7 +75,7 @@ def kernel(
             raise LabError(f"in outputs: {unknown('array', output, arrays)}")
     if callable(reference):
         reference = _computed(reference, {**arguments, **{k: a.copy() for k, a in arrays.items()}})
-    source = _code(code, names, entry, len(arguments))
+    source = code_of(code, names, entry, len(arguments))
     for position, value in enumerate(taken.values()):
         if isinstance(value, np.ndarray):
             source.check_array(position, value.dtype)
@@ -109,19 +109,6 @@ def _parameter(name: str, given: Any) -> Parameter:
     if not values or not all(isinstance(value, int | float | str) for value in values):
         raise LabError(f"{name} takes one or more numbers or words, not {given!r}.")
     return Parameter(name, tuple(dict.fromkeys(values)))
-
-
-def _code(code: Any, parameters: Sequence[str], entry: str | None, arity: int) -> Code:
-    if isinstance(code, Path):
-        try:
-            code = code.read_text(encoding="utf-8-sig")
-        except (OSError, UnicodeError) as error:
-            raise LabError(f"cannot read {code}: {error}.") from error
-    if isinstance(code, str):
-        return CCode(code, parameters, entry, arity)
-    if callable(code):
-        return NumbaCode(code, parameters)
-    raise LabError(f"a kernel is a function, source text or a Path, not {type(code).__name__}.")
 
 
 def _constraints(given: Any, parameters: Sequence[str]) -> list[Constraint]:

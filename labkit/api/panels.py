@@ -13,20 +13,20 @@ from labkit.errors import LabError, unknown
 from labkit.experiment import Experiment, LiveRunner, Results, Selection, Settings
 from labkit.experiment.parameter import check_names
 from labkit.experiment.recording import shipped, shipped_for
+from labkit.experiment.registry import find_experiment
 from labkit.experiment.results_file import Reader, read_results
 from labkit.ui.panel.live import Live
 from labkit.ui.panel.session import Session
 from labkit.ui.panel.source import Source
 from labkit.ui.panel.stored import Stored
 from labkit.ui.panel.widgets import Panel
-from labkit.workloads import find_experiment
 
 # Running a cell again must not find its file locked by the panel that the cell made before.
 _WRITERS: weakref.WeakValueDictionary[Path, Panel] = weakref.WeakValueDictionary()
 
 
 def recorded(name: str) -> Results:
-    """A recorded run or a published table that ships with labkit, such as "sincos-one-loop"."""
+    """A recorded run or a published table that ships with labkit, by its name."""
     if name not in (paths := shipped()):
         raise unknown("recording", name, paths)
     return read_results(paths[name])

@@ -7,9 +7,17 @@ from os import PathLike
 import pandas as pd
 
 from labkit.api.progress import progress
-from labkit.experiment import Experiment, LiveRunner, Logbook, Results, Selection, Settings, Trial
+from labkit.experiment import (
+    Experiment,
+    LiveRunner,
+    Results,
+    Selection,
+    Settings,
+    Trial,
+    TrialStore,
+)
+from labkit.experiment.registry import find_experiment
 from labkit.experiment.sweep import Sweep, check_limit
-from labkit.workloads import find_experiment
 
 
 def sweep(
@@ -38,20 +46,20 @@ def sweep(
     settings = Settings(repeats, cold, counters, energy)
     with closing(LiveRunner(find_experiment(experiment), device, settings, timeout)) as runner:
         configurations = runner.configurations(parameters)
-        with Logbook(runner, out) as logbook:
-            run_sweep(logbook, configurations, limit, seed)
-            return logbook.results
+        with TrialStore(runner, out) as store:
+            run_sweep(store, configurations, limit, seed)
+            return store.results
 
 
 def run_sweep(
-    logbook: Logbook,
+    store: TrialStore,
     configurations: pd.DataFrame,
     limit: int | None,
     seed: int,
     on_trial: Callable[[Trial], None] = lambda _: None,
 ) -> None:
-    trials = Sweep(logbook, configurations, limit, seed)
-    with progress(logbook.results.header.experiment, trials.waiting) as report:
+    trials = Sweep(store, configurations, limit, seed)
+    with progress(store.results.header.experiment, trials.waiting) as report:
         for done, trial in enumerate(trials, 1):
             on_trial(trial)
             report(done)

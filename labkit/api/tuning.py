@@ -15,18 +15,18 @@ from labkit.errors import LabError
 from labkit.experiment import (
     Experiment,
     LiveRunner,
-    Logbook,
     Replay,
     Results,
     Runner,
     Selection,
     Settings,
+    TrialStore,
 )
+from labkit.experiment.registry import find_experiment
 from labkit.search.objective import Objective, choose_objective, metric_spelled
 from labkit.search.run import Plan, Search
 from labkit.search.standings import settled
 from labkit.search.tuned import Tuned, judge
-from labkit.workloads import find_experiment
 
 _NEED_ENERGY = ("energy", "power", "gflops_per_watt")
 
@@ -108,8 +108,8 @@ def _search(
     earlier: Sequence[Results],
     out: str | PathLike[str] | None,
 ) -> Tuned:
-    with Logbook(runner, out) as logbook:
-        search = Search(logbook, configurations, objective, plan, warm_start=earlier)
+    with TrialStore(runner, out) as store:
+        search = Search(store, configurations, objective, plan, warm_start=earlier)
         with progress(runner.header.experiment, search.planned) as report:
             for _ in search:
                 report(len(search.history))

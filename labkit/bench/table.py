@@ -8,6 +8,8 @@ from typing import Any
 
 from labkit.folders import DATA
 
+__all__ = ["recorded_rows"]
+
 _TABLE = re.compile(r"^\| Benchmark \|.*?\n\n", re.MULTILINE | re.DOTALL)
 _HEAD = (
     "| Benchmark | labkit | Baseline | Ratio | The baseline is | On |\n|---|--:|--:|--:|---|---|\n"

@@ -19,7 +19,7 @@ import pandas as pd
 
 from labkit.bench.outcome import Outcome
 from labkit.errors import require
-from labkit.experiment import Logbook, Replay, Results
+from labkit.experiment import Replay, Results, TrialStore
 from labkit.experiment.importers import read_any
 from labkit.experiment.recording import shipped
 from labkit.search.objective import choose_objective
@@ -53,7 +53,7 @@ class Contest:
         replay, runs, choosing_ms = Replay(self._results), [], []
         for seed in SEEDS:
             plan = Plan(strategy, max(budgets), seed=seed)
-            search = Search(Logbook(replay), replay.configurations(), self._objective, plan)
+            search = Search(TrialStore(replay), replay.configurations(), self._objective, plan)
             runs.append([trial.metrics.get("time", np.nan) for trial in search])
             choosing_ms.append(search.outcome().choosing_ms)
         scores: dict[int | str, float] = {"choosing_ms": float(np.median(choosing_ms))}

@@ -1,5 +1,7 @@
-"""The command line. `labkit foo` is the function `command` in foo.py, imported when needed."""
+"""The command line. `labkit foo` is the function `command` in foo.py here, or in the file
+foo/command.py of a workload. Only the command that is asked for is imported."""
 
+import ast
 import importlib
 import io
 import sys
@@ -11,8 +13,27 @@ from typing import Annotated, Any
 import typer
 
 from labkit.errors import LabError
+from labkit.workload_folders import workloads
 
-_SHARED = {"__init__", "common", "runs", "sweep_summary"}
+
+def _commands() -> dict[str, tuple[str, Path]]:
+    """Each command's module and file. The lab's own come last, and so cannot be replaced."""
+    found = {}
+    for workload in workloads():
+        for path in workload.folder.glob("**/command.py"):
+            inside = path.relative_to(workload.folder).parts[:-1]
+            module = ".".join([workload.package, *inside, "command"])
+            found[inside[-1] if inside else workload.name] = module, path
+    for path in Path(__file__).parent.glob("[a-z]*.py"):
+        found[path.stem] = f"{__name__}.{path.stem}", path
+    return dict(sorted(found.items()))
+
+
+def _summary(path: Path) -> str | None:
+    """The docstring of the file's `command`, read without importing a solver."""
+    tree = ast.parse(path.read_bytes())
+    named = (n for n in tree.body if isinstance(n, ast.FunctionDef) and n.name == "command")
+    return next(map(ast.get_docstring, named), None)
 
 
 def _version(asked: bool) -> None:
@@ -37,7 +58,6 @@ def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    names = sorted({path.stem for path in Path(__file__).parent.glob("*.py")} - _SHARED)
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,
@@ -45,11 +65,16 @@ def main(arguments: list[str] | None = None) -> None:
         rich_markup_mode=None,
     )
     app.callback()(_root)
-    for name in arguments[:1] if arguments and arguments[0] in names else names:
-        app.command(name)(importlib.import_module(f"{__name__}.{name}").command)
     with warnings.catch_warnings():
         warnings.showwarning = _warn
         try:
+            commands = _commands()
+            asked = next((word for word in arguments if not word.startswith("-")), "")
+            if asked in commands:
+                app.command(asked)(importlib.import_module(commands[asked][0]).command)
+            else:
+                for name, (_, path) in commands.items():
+                    app.command(name, help=_summary(path))(lambda: None)
             app(arguments, prog_name="labkit")
         except LabError as error:
             print(f"error: {error}", file=sys.stderr)

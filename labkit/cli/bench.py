@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from labkit.bench import run_benchmarks
-from labkit.cli import common
+from labkit.bench.running import run_benchmarks
+from labkit.commands import common
 from labkit.devices import find_device
 from labkit.errors import LabError
 

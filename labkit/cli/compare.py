@@ -7,7 +7,7 @@ import typer
 
 from labkit.analysis.comparison import TOLERANCE
 from labkit.api.explaining import compare
-from labkit.cli import common
+from labkit.commands import common
 
 
 def command(

@@ -6,17 +6,13 @@ from typing import Annotated, Any
 
 import typer
 
-from labkit.cli import common
+from labkit.commands import common
 from labkit.devices import DeviceInfo, find_device, list_devices, open_device
 from labkit.devices.ceilings import ceilings
 from labkit.devices.discovery import missing_backends
-from labkit.meters.instruments import Instruments
+from labkit.meters.instruments import METERS, problem
 
-_METERS = {
-    "trace": "sm_efficiency by the trace",
-    "counters": "sm_efficiency and achieved occupancy by counters",
-    "energy": "energy",
-}
+_METERS = {kind.name: kind.gives for kind in METERS}
 
 
 def command(
@@ -39,13 +35,13 @@ def _survey(info: DeviceInfo, refresh: bool) -> dict[str, Any]:
     if info.problem:
         return {**asdict(info), "ceilings": None, "measures": [], "missing": {}}
     device = open_device(info)
-    roofs, instruments = ceilings(device, refresh=refresh), Instruments(device)
-    problems = {meter: instruments.problem(meter) for meter in _METERS}
+    roofs = ceilings(device, refresh=refresh)
+    problems = {kind.name: problem(kind, device) for kind in METERS if kind.gives}
     return {
         **asdict(info),
         "ceilings": asdict(roofs),
-        "measures": ["time", *(meter for meter, problem in problems.items() if not problem)],
-        "missing": {meter: problem for meter, problem in problems.items() if problem},
+        "measures": [meter for meter, why in problems.items() if not why],
+        "missing": {meter: why for meter, why in problems.items() if why},
     }
 
 
@@ -70,7 +66,7 @@ def _describe(survey: dict[str, Any]) -> None:
         lines += [
             f"measured ceilings: {roofs['bandwidth_gbs']:,.0f} GB/s; "
             f"{roofs['single_gflops']:,.0f} GFLOP/s single{double}",
-            f"measures: {'; '.join(_METERS.get(meter, meter) for meter in survey['measures'])}",
+            f"measures: {'; '.join(_METERS[meter] for meter in survey['measures'])}",
             *(f"no {_METERS[meter]}: {reason}" for meter, reason in survey["missing"].items()),
         ]
     print(

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from labkit.api.explaining import explain
-from labkit.cli import common
+from labkit.commands import common
 
 
 def command(

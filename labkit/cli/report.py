@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from labkit.api.reporting import report
-from labkit.cli import common
+from labkit.commands import common
 
 
 def command(

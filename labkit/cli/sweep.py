@@ -7,15 +7,15 @@ from typing import Annotated
 import typer
 
 from labkit.api.sweeping import run_sweep
-from labkit.cli import common
-from labkit.cli.sweep_summary import Summary
-from labkit.experiment import LiveRunner, Logbook, Settings
+from labkit.commands import common
+from labkit.commands.sweep_summary import Summary
+from labkit.experiment import LiveRunner, Settings, TrialStore
+from labkit.experiment.registry import find_experiment
 from labkit.experiment.sweep import check_limit
-from labkit.workloads import find_experiment
 
 
 def command(
-    experiment: Annotated[str, typer.Argument(help="Such as sincos.")],
+    experiment: Annotated[str, typer.Argument(help="A workload's experiment, by name.")],
     assignments: common.Assignments = None,
     out: Annotated[Path | None, typer.Option(help="A results file, to write or resume.")] = None,
     limit: Annotated[int | None, typer.Option(help="Measure a random sample of this size.")] = None,
@@ -35,10 +35,10 @@ def command(
     with closing(LiveRunner(find_experiment(experiment), device, settings, timeout)) as runner:
         configurations = runner.configurations(common.selection(assignments))
         if not dry_run:
-            with Logbook(runner, out, keep=False) as logbook:
-                for earlier in logbook.results.trials():
+            with TrialStore(runner, out, keep=False) as store:
+                for earlier in store.results.trials():
                     summary.add(earlier)
-                run_sweep(logbook, configurations, limit, seed, summary.add)
+                run_sweep(store, configurations, limit, seed, summary.add)
     statuses = summary.statuses
     if json:
         common.print_json(
@@ -52,6 +52,6 @@ def command(
     else:
         print(f"{len(configurations):,} valid configurations on {runner.device.name}.")
         if summary:
-            summary.show(logbook.results.header)
+            summary.show(store.results.header)
     if "wrong" in statuses or (summary and "ok" not in statuses):
         raise typer.Exit(1)

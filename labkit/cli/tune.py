@@ -6,13 +6,13 @@ from typing import Annotated
 import typer
 
 from labkit.api.tuning import tune
-from labkit.cli import common
+from labkit.commands import common
 
 
 def command(
     experiment: Annotated[
         str,
-        typer.Argument(metavar="EXPERIMENT-OR-FILE", help="Such as sincos; a file is replayed."),
+        typer.Argument(metavar="EXPERIMENT-OR-FILE", help="A name, or results to replay."),
     ],
     assignments: common.Assignments = None,
     budget: Annotated[

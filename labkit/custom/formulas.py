@@ -82,12 +82,15 @@ def function_text(function: Callable[..., Any]) -> str | None:
     return None
 
 
-def described(value: Any, seen: set[int] | None = None) -> str:
-    """Text that changes when a function does, or a device function or constant that it uses."""
+def described(value: Any, spell: Callable[[str], str] = str, seen: set[int] | None = None) -> str:
+    """Text that changes when a function does, or a device function or constant that it uses.
+
+    `spell` is given each function's source, and may leave out what does not count.
+    """
     seen = set() if seen is None else seen
     function = getattr(value, "py_func", value)
     if isinstance(value, tuple | list):
-        return f"({', '.join(described(part, seen) for part in value)})"
+        return f"({', '.join(described(part, spell, seen) for part in value)})"
     if not inspect.isfunction(function):
         return repr(value) if isinstance(value, int | float | str | None) else type(value).__name__
     if id(function) in seen:
@@ -96,15 +99,16 @@ def described(value: Any, seen: set[int] | None = None) -> str:
     cells = (cell.cell_contents for cell in function.__closure__ or ())
     scope = function.__globals__ | dict(zip(function.__code__.co_freevars, cells, strict=True))
     codes = list(_codes(function.__code__))
-    parts = [function_text(function) or "# no source: " + repr([_essence(code) for code in codes])]
+    text = function_text(function)
+    parts = [spell(text) if text else "# no source: " + repr([_essence(code) for code in codes])]
     for name in dict.fromkeys(name for code in codes for name in code.co_names + code.co_freevars):
         used = scope.get(name)
         if isinstance(used, int | float | str | tuple):
-            parts.append(f"{name} = {described(used, seen)}")
+            parts.append(f"{name} = {described(used, spell, seen)}")
         elif hasattr(used, "py_func") or (
             inspect.isfunction(used) and used.__module__ == function.__module__
         ):
-            parts.append(described(used, seen))
+            parts.append(described(used, spell, seen))
     return "\n".join(parts)
 
 

@@ -1,12 +1,14 @@
 """A user's kernel, its arguments and its launch, as an experiment."""
 
-import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from labkit.custom.arrays import Expected, Resident
+from labkit.custom.formulas import Formula, described
+from labkit.custom.languages.code import Code, Geometry
 from labkit.devices import DeviceInfo
 from labkit.devices.device import dim3
 from labkit.errors import LabError, LaunchError
@@ -20,10 +22,9 @@ from labkit.experiment import (
     Work,
     Workbench,
 )
+from labkit.experiment.fingerprint import digest, python_code
 from labkit.experiment.parameter import spelled
-from labkit.workloads.custom.arrays import Expected, Resident
-from labkit.workloads.custom.code import CCode, Code, NumbaCode
-from labkit.workloads.custom.formulas import Formula, described
+from labkit.rounding import ceil_div
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class LaunchPlan:
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class UserKernel(Experiment):
+    """A user's kernel with its arguments, as `labkit.kernel` makes it."""
+
     name: str
     code: Code
     arguments: Mapping[str, np.ndarray | Formula]
@@ -72,32 +75,15 @@ class UserKernel(Experiment):
         else:
             assert self.threads
             grid = dim3(
-                [-(-t // b) for t, b in zip(dim3(self.threads.at(config)), block, strict=True)]
+                [ceil_div(t, b) for t, b in zip(dim3(self.threads.at(config)), block, strict=True)]
             )
         shared, constants = int(self.shared_bytes.at(config)), self.code.constants(config)
-        return LaunchPlan(grid, block, shared, constants, self._line(config, grid, block, shared))
-
-    def _line(self, config: Config, grid: Sequence[int], block: Sequence[int], shared: int) -> str:
-        name, constants = self.code.name, self.code.constants(config)
-        arguments = ", ".join(
+        arguments = [
             str(value.at(config)) if isinstance(value, Formula) and value.names else argument
             for argument, value in self.arguments.items()
-        )
-        if isinstance(self.code, NumbaCode):
-            made = ", ".join(f"{key}={value!r}" for key, value in constants.items())
-            kernel = f"{name}({made})" if self.code.maker else name
-            return f"{kernel}[{grid}, {block}{f', 0, {shared}' if shared else ''}]({arguments})"
-        flags = " ".join(
-            f"-D{key}={int(value) if isinstance(value, bool) else value}"
-            for key, value in constants.items()
-        )
-        if self.backends[0] == "cuda":
-            call = f"{name}<<<dim3{grid}, dim3{block}, {shared}>>>({arguments});  //"
-        else:
-            items = tuple(g * b for g, b in zip(grid, block, strict=True))
-            local = f", cl.LocalMemory({shared})" if shared else ""
-            call = f"program.{name}(queue, {items}, {block}, {arguments}{local})  #"
-        return f"{call} build with {flags or 'no flags'}"
+        ]
+        line = self.code.line(config, Geometry(grid, block, shared), arguments)
+        return LaunchPlan(grid, block, shared, constants, line)
 
     def launch_line(self, config: Config, backend: str) -> str:
         return self.launch(config).line
@@ -144,17 +130,22 @@ class UserKernel(Experiment):
 
     def kernel_hash(self) -> str:
         """It covers the problem's size and the launch too, but not the values in the arrays."""
+        return self._hash([self.code.identity()], python_code)
+
+    def has_kernel(self, kernel_hash: str, sources: Mapping[str, str]) -> bool:
+        """Whether results that were stored with this hash and these sources are of this kernel."""
+        # The first release hashed the very text.
+        name = "" if self.code.file.endswith(".py") else self.code.name
+        first = self._hash([name, self.code.text], str)
+        return kernel_hash == first or super().has_kernel(kernel_hash, sources)
+
+    def _hash(self, code: list[object], spell: Callable[[str], str]) -> str:
         launch = self.block, self.grid, self.threads, self.shared_bytes, self.flops, self.bytes
-        facts = [
-            self.code.name if isinstance(self.code, CCode) else "",
-            self.code.text,
-            sorted(self.expected),
-            *(formula and described(formula.given) for formula in launch),
-            *(
-                described(value.given)
-                if isinstance(value, Formula)
-                else (value.shape, value.dtype.str)
-                for value in self.arguments.values()
-            ),
+        arguments = [
+            described(value.given, spell)
+            if isinstance(value, Formula)
+            else (value.shape, value.dtype.str)
+            for value in self.arguments.values()
         ]
-        return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+        formulas = [formula and described(formula.given, spell) for formula in launch]
+        return digest([*code, sorted(self.expected), *formulas, *arguments])

@@ -23,9 +23,13 @@ def run_cells(*tags: str) -> dict[str, Any]:
     return defined
 
 
-_DEFINED = run_cells("definition")
-
-RECORDINGS = (
-    Recording("custom-transpose", "A tiled transpose in Numba", _DEFINED["transpose"](_SIDE), [{}]),
-    Recording("custom-stencil", "A five-point stencil in CUDA C", _DEFINED["stencil"](_SIDE), [{}]),
-)
+def lesson_recordings() -> list[Recording]:
+    defined = run_cells("definition")
+    titles = {
+        "transpose": "A tiled transpose in Numba",
+        "stencil": "A five-point stencil in CUDA C",
+    }
+    return [
+        Recording(f"custom-{name}", title, defined[name](_SIDE), [{}])
+        for name, title in titles.items()
+    ]

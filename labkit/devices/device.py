@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -140,8 +141,11 @@ class Device(ABC):
         self.spent_ms = {"compile": 0.0, "transfer": 0.0}  # running totals, by the wall clock
         self._programs: dict[object, Program] = {}
 
-    def build(self, file: str, defines: Defines | None = None) -> Program:
-        """Build a file of kernels/, once for each set of compile-time constants."""
+    def build(self, file: str | Path, defines: Defines | None = None) -> Program:
+        """Build OpenCL C behind the prelude, on either back end, once for each set of constants.
+
+        `file` is the name of a file in kernels/, or an absolute path.
+        """
         constants = _spelled(defines)
         return self.built(
             (file, constants),

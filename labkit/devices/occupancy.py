@@ -1,12 +1,9 @@
 """How many blocks fit on a multiprocessor at once, by the rules in CUDA's cuda_occupancy.h."""
 
 from labkit.devices.info import Limits
+from labkit.rounding import ceil_div, round_up
 
 _REGISTER_UNIT = 256
-
-
-def _round_up(value: int, unit: int) -> int:
-    return -(-value // unit) * unit
 
 
 def resident_blocks(limits: Limits, threads: int, registers: int, shared_bytes: int) -> int | None:
@@ -20,16 +17,16 @@ def resident_blocks(limits: Limits, threads: int, registers: int, shared_bytes: 
         and limits.shared_bytes_per_sm
     ):
         return None
-    warps = -(-threads // limits.warp_size)
+    warps = ceil_div(threads, limits.warp_size)
     bounds = [limits.max_blocks_per_sm, limits.max_threads_per_sm // limits.warp_size // warps]
     if registers:
         # Each scheduler has its own share of the register file, and a warp lives on one.
         schedulers = 2 if limits.compute_capability == (6, 0) else 4
-        per_warp = _round_up(registers * limits.warp_size, _REGISTER_UNIT)
+        per_warp = round_up(registers * limits.warp_size, _REGISTER_UNIT)
         bounds.append(limits.registers_per_sm // schedulers // per_warp * schedulers // warps)
     if shared := shared_bytes + (limits.reserved_shared_bytes_per_block or 0):
         unit = 128 if limits.compute_capability >= (8, 0) else 256
-        bounds.append(limits.shared_bytes_per_sm // _round_up(shared, unit))
+        bounds.append(limits.shared_bytes_per_sm // round_up(shared, unit))
     return min(bounds)
 
 
@@ -38,4 +35,4 @@ def occupancy(limits: Limits, threads: int, registers: int, shared_bytes: int) -
     blocks = resident_blocks(limits, threads, registers, shared_bytes)
     if blocks is None or not limits.warp_size or not limits.max_threads_per_sm:
         return None
-    return 100 * blocks * _round_up(threads, limits.warp_size) / limits.max_threads_per_sm
+    return 100 * blocks * round_up(threads, limits.warp_size) / limits.max_threads_per_sm

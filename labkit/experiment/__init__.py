@@ -1,14 +1,18 @@
 """Spaces, experiments, runners and results."""
 
+import sys
+
 from labkit.experiment.experiment import Case, Experiment, Work, Workbench
 from labkit.experiment.header import DeviceRecord, Header
-from labkit.experiment.logbook import Logbook
 from labkit.experiment.metrics import METRICS, Metric
 from labkit.experiment.parameter import Config, Parameter, Selection, Value
 from labkit.experiment.results import Results
 from labkit.experiment.runner import LiveRunner, Replay, Runner
 from labkit.experiment.space import Constraint, Space
-from labkit.experiment.trial import Settings, Trial
+from labkit.experiment.trial import Trial
+from labkit.experiment.trial_store import TrialStore
+from labkit.meters.meter import Settings
+from labkit.released import keep_old_names
 
 __all__ = [
     "METRICS",
@@ -19,7 +23,6 @@ __all__ = [
     "Experiment",
     "Header",
     "LiveRunner",
-    "Logbook",
     "Metric",
     "Parameter",
     "Replay",
@@ -29,7 +32,9 @@ __all__ = [
     "Settings",
     "Space",
     "Trial",
+    "TrialStore",
     "Value",
     "Work",
     "Workbench",
 ]
+keep_old_names(sys.modules[__name__])

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from labkit.devices import Array, Device
 from labkit.devices.simulator import SIMULATOR
 
+__all__ = ["mismatch"]
+
 _C_TYPES = {np.dtype(np.float32): "float", np.dtype(np.float64): "double"}
 
 

@@ -11,10 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labkit.devices import Device, DeviceInfo, twin
+from labkit.devices.source import kernel_source
+from labkit.experiment.fingerprint import C_SUFFIXES, code_digest, combined
 from labkit.experiment.metrics import Metric
 from labkit.experiment.parameter import Config, Parameter
 from labkit.experiment.space import Space
 from labkit.meters.timeline import Timeline
+from labkit.released import FIRST_PRELUDE, SAME_KERNELS
 
 T = TypeVar("T")
 Step = Callable[[], object]
@@ -72,7 +75,10 @@ class Workbench:
 
 
 class Experiment(ABC):
-    """It is pickled and sent to the worker, so it holds no device or open file."""
+    """Anything that labkit can measure: a space of configurations, and the steps of one trial.
+
+    It is pickled and sent to the worker, so it holds no device or open file.
+    """
 
     name: str
     title: str
@@ -97,8 +103,18 @@ class Experiment(ABC):
         """By file name, the text of all that is measured."""
 
     def kernel_hash(self) -> str:
-        """Results with different hashes are never mixed."""
-        return hashlib.sha256(json.dumps(dict(self.sources())).encode()).hexdigest()[:16]
+        """Results with different hashes are never mixed.
+
+        It follows the code in `sources` and in the prelude, and no comment or file name.
+        """
+        return _code_hash(self.sources(), code_digest("prelude.h", kernel_source("prelude.h")))
+
+    def has_kernel(self, kernel_hash: str, sources: Mapping[str, str]) -> bool:
+        """Whether results that were stored with this hash and these sources are of this kernel."""
+        # The first release hashed the sources' very text, and left out the prelude.
+        first = kernel_hash == hashlib.sha256(json.dumps(dict(sources)).encode()).hexdigest()[:16]
+        stored = _code_hash(sources, FIRST_PRELUDE) if first else kernel_hash
+        return self.kernel_hash() in (kernel_hash, stored, SAME_KERNELS.get(kernel_hash))
 
     def ranks(self, config: Config) -> int:
         """Above one, the worker restarts under mpiexec, and every rank runs the trial."""
@@ -117,6 +133,11 @@ class Experiment(ABC):
         The array is indexed by load, lane and place in the vector, with -1 for an idle lane.
         """
         return None
+
+
+def _code_hash(sources: Mapping[str, str], prelude: str) -> str:
+    behind = [prelude] if any(name.endswith(C_SUFFIXES) for name in sources) else []
+    return combined([*behind, *(code_digest(*source) for source in sources.items())])
 
 
 def backend_parameter(device: DeviceInfo) -> Parameter:

@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
@@ -15,7 +15,7 @@ from labkit.experiment.experiment import Experiment
 from labkit.experiment.metrics import METRICS, Metric
 from labkit.experiment.parameter import Parameter
 from labkit.experiment.space import Space
-from labkit.experiment.trial import Settings
+from labkit.meters.meter import Settings
 
 FORMAT = 1
 _LIBRARIES = ("labkit", "numpy", "numba", "numba-cuda", "pyopencl", "cupy-cuda13x", "cupy-cuda12x")
@@ -33,6 +33,8 @@ class DeviceRecord:
 
 @dataclass(frozen=True)
 class Header:
+    """What a set of results was measured on and with. It is the first line of a results file."""
+
     experiment: str
     parameters: Sequence[str]
     metrics: Mapping[str, Metric]
@@ -51,6 +53,7 @@ class Header:
     axes: Sequence[str] | None = None
     shown: Sequence[str] = ("sm_efficiency", "gflops")
     versions: Mapping[str, str] = field(default_factory=dict)
+    others: Mapping[str, Any] = field(default_factory=dict)  # keys that this version does not know
 
     @property
     def provenance(self) -> str:
@@ -71,16 +74,18 @@ class Header:
             "constraints": stored.pop("constraints"),
         }
         stored["origin"] = "recorded" if self.origin == "measured" else self.origin
-        return {"format": FORMAT, **stored}
+        others = stored.pop("others")
+        return {"format": FORMAT, **stored, **others}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Header":
-        given = {key: value for key, value in stored.items() if key != "format"}
+        given = _known(cls, stored)
+        given["others"] = {k: v for k, v in stored.items() if k not in (*given, "format")}
         device, space = dict(given["device"]), given["space"]
         if device.get("limits"):
             device["limits"] = Limits.from_json(device["limits"])
         if device.get("ceilings"):
-            device["ceilings"] = Ceilings(**device["ceilings"])
+            device["ceilings"] = _made(Ceilings, device["ceilings"])
         described = {
             entry["name"]: {key: value for key, value in entry.items() if key != "name"}
             for entry in space["parameters"]
@@ -89,11 +94,19 @@ class Header:
             "parameters": tuple(described),
             "space": described,
             "constraints": tuple(space.get("constraints", ())),
-            "metrics": {name: Metric(**metric) for name, metric in given["metrics"].items()},
-            "device": DeviceRecord(**device),
-            "settings": Settings(**given.get("settings", {})),
+            "metrics": {name: _made(Metric, metric) for name, metric in given["metrics"].items()},
+            "device": _made(DeviceRecord, device),
+            "settings": _made(Settings, given.get("settings", {})),
         }
         return cls(**given)
+
+
+def _known(kind: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
+    return {each.name: stored[each.name] for each in fields(kind) if each.name in stored}
+
+
+def _made(kind: Any, stored: Mapping[str, Any]) -> Any:
+    return kind(**_known(kind, stored))
 
 
 def measured_header(

@@ -7,14 +7,15 @@ from pathlib import Path
 
 from labkit.experiment.experiment import Experiment
 from labkit.experiment.header import Header
-from labkit.experiment.logbook import Logbook
 from labkit.experiment.parameter import Config, Selection
 from labkit.experiment.results import Results
 from labkit.experiment.results_file import read_header, write_results
 from labkit.experiment.runner import LiveRunner
 from labkit.experiment.sweep import Sweep
-from labkit.experiment.trial import Settings
+from labkit.experiment.trial_store import TrialStore
 from labkit.folders import DATA
+from labkit.meters.meter import Settings
+from labkit.workload_folders import workloads
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,12 @@ class Recording:
 
 def record(recording: Recording, folder: Path) -> Results:
     with closing(LiveRunner(recording.experiment, recording.device, recording.settings)) as runner:
-        logbook = Logbook(runner)
-        results = logbook.results
+        store = TrialStore(runner)
+        results = store.results
         for config in recording.configs:
-            logbook.measure(config, "chosen", timeline=True)
+            store.measure(config, "chosen", timeline=True)
         for selection in recording.selections:
-            for _ in Sweep(logbook, runner.configurations(selection)):
+            for _ in Sweep(store, runner.configurations(selection)):
                 pass
         for config in recording.timelines(results) if recording.timelines else ():
             if timeline := runner.measure(config, timeline=True).timeline:
@@ -48,8 +49,9 @@ def record(recording: Recording, folder: Path) -> Results:
 
 def shipped() -> dict[str, Path]:
     """Recorded runs and published tables, by name."""
-    paths = sorted(path for path in DATA.glob("*.jsonl*") if ".timelines." not in path.name)
-    return {path.name.partition(".")[0]: path for path in paths}
+    folders = [*(workload.folder / "data" for workload in workloads()), DATA]
+    paths = sorted(path for folder in folders for path in folder.glob("*.jsonl*"))
+    return {p.name.partition(".")[0]: p for p in paths if ".timelines." not in p.name}
 
 
 def shipped_for(experiment: str) -> dict[str, Header]:

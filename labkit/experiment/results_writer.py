@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from labkit.errors import LabError
+from labkit.experiment.experiment import Experiment
 from labkit.experiment.header import Header
 from labkit.experiment.results import Results
 from labkit.experiment.results_file import (
@@ -22,13 +23,13 @@ from labkit.experiment.results_file import (
 from labkit.experiment.trial import Trial
 
 
-class Journal:
+class ResultsWriter:
     """Holds the file's lock until closed. `earlier` is what the file already had."""
 
-    def __init__(self, path: Path, header: Header) -> None:
+    def __init__(self, path: Path, header: Header, experiment: Experiment | None = None) -> None:
         if path.suffix == ".gz":
             raise LabError(f"cannot append to {path}. Write a .jsonl file, and gzip it when done.")
-        self._path = path
+        self._path, self._experiment = path, experiment
         self._file = _open(path)
         try:
             self.earlier = self._resume(header)
@@ -47,7 +48,7 @@ class Journal:
         if not os.fstat(self._file.fileno()).st_size:
             _append(self._file, path, encode(header.to_json()))
             return Results(header)
-        if difference := _difference(read_header(path), header):
+        if difference := _difference(read_header(path), header, self._experiment):
             raise LabError(f"{path} {difference}, so it is left as it is. Choose another file.")
         results = read_results(path)
         results.header = replace(results.header, origin=header.origin)
@@ -99,10 +100,13 @@ def _end_at_a_whole_line(file: BinaryIO) -> None:
             file.write(b"\n")
 
 
-def _difference(old: Header, new: Header) -> str | None:
+def _difference(old: Header, new: Header, experiment: Experiment | None) -> str | None:
     if old.experiment != new.experiment:
         return f"holds the experiment {old.experiment}, not {new.experiment}"
-    if old.kernel_hash != new.kernel_hash or set(old.parameters) != set(new.parameters):
+    same = old.kernel_hash == new.kernel_hash or (
+        experiment and experiment.has_kernel(old.kernel_hash, old.sources)
+    )
+    if not same or set(old.parameters) != set(new.parameters):
         return "comes from another version of the kernel"
     if (old.device.name, old.device.backend) != (new.device.name, new.device.backend):
         return f"was {old.provenance}, and this run is {new.provenance}"

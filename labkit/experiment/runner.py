@@ -15,7 +15,8 @@ from labkit.experiment.header import Header, measured_header
 from labkit.experiment.parameter import Config, Selection
 from labkit.experiment.process import Refused, Worker, WorkerLost
 from labkit.experiment.results import Key, Results
-from labkit.experiment.trial import Settings, Trial
+from labkit.experiment.trial import Trial
+from labkit.meters.meter import Settings
 
 
 class Interrupted(Exception):
@@ -66,18 +67,14 @@ class LiveRunner:
         """The device's ceilings, and why any metric will be missing."""
         if self.device == simulator.SIMULATOR:
             return None, dict.fromkeys(("time", *self.experiment.shown), simulator.NO_TIMINGS)
-        asked = [meter for meter in ("counters", "energy") if getattr(self.settings, meter)]
         self._interrupted.clear()
         try:
-            ceilings, problems = self._worker_with(1).call("survey", ["trace", *asked])
+            ceilings, missing = self._worker_with(1).call("survey", self.settings)
         except WorkerLost as lost:
             if self._interrupted.is_set():
                 raise Interrupted from None
             raise LabError(f"{self.device.name} could not be set up: {lost}") from None
-        for meter in asked:
-            if problems[meter]:
-                raise LabError(f"cannot measure {meter} on {self.device.id}: {problems[meter]}")
-        return ceilings, {"sm_efficiency": problems["trace"]} if problems["trace"] else {}
+        return ceilings, missing
 
     def configurations(self, selection: Selection | None = None) -> pd.DataFrame:
         return self.space.configurations(selection)

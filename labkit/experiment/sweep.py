@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from labkit.errors import LabError
-from labkit.experiment.logbook import Logbook
 from labkit.experiment.results import sort_key
 from labkit.experiment.trial import Trial
+from labkit.experiment.trial_store import TrialStore
 
 _CHUNK = 10_000
 
 
 class Sweep:
-    """Iterate to measure. Whatever the logbook already has is passed over.
+    """Iterate to measure. Whatever the store already has is passed over.
 
     The order is shuffled, so that a heatmap fills evenly and drift in the device is not mistaken
     for a pattern. `limit` takes a sample: the same one for the same seed, and so it resumes.
@@ -23,27 +23,27 @@ class Sweep:
 
     def __init__(
         self,
-        logbook: Logbook,
+        store: TrialStore,
         configurations: pd.DataFrame,
         limit: int | None = None,
         seed: int = 0,
     ) -> None:
         check_limit(limit, seed)
-        self._logbook, self._seed = logbook, seed
+        self._store, self._seed = store, seed
         order = np.random.default_rng(seed).permutation(len(configurations))[:limit]
         planned = configurations.iloc[order]
-        header = logbook.results.header
+        header = store.results.header
         if slow := [name for name, about in header.space.items() if about.get("setup")]:
             planned = planned.sort_values(slow, kind="stable", key=_ranks)
         self.planned = len(planned)
-        self._waiting = planned[~logbook.has(planned)]
+        self._waiting = planned[~store.has(planned)]
         self.waiting = len(self._waiting)
 
     def __iter__(self) -> Iterator[Trial]:
         for config in self._configs():
             self.waiting -= 1
-            if config not in self._logbook:
-                yield self._logbook.measure(config, "sweep", self._seed)
+            if config not in self._store:
+                yield self._store.measure(config, "sweep", self._seed)
 
     def _configs(self) -> Iterator[dict[str, Any]]:
         for start in range(0, len(self._waiting), _CHUNK):

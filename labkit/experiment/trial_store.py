@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from labkit.experiment.journal import Journal
 from labkit.experiment.parameter import Config
 from labkit.experiment.results import Key, Results
+from labkit.experiment.results_writer import ResultsWriter
 from labkit.experiment.runner import Runner
 from labkit.experiment.trial import Trial
 
 
-class Logbook:
+class TrialStore:
     """With `out`, it starts from what that file holds. Closing it leaves the runner open.
 
     Without `keep`, new trials go to the file alone, and it knows only those that it started from.
@@ -27,8 +27,11 @@ class Logbook:
         self, runner: Runner, out: str | PathLike[str] | None = None, *, keep: bool = True
     ) -> None:
         self.runner, self._keep = runner, keep
-        self._journal = None if out is None else Journal(Path(out).expanduser(), runner.header)
-        self.results = self._journal.earlier if self._journal else Results(runner.header)
+        self._writer: ResultsWriter | None = None
+        if out is not None:
+            experiment = getattr(runner, "experiment", None)  # a replay has none
+            self._writer = ResultsWriter(Path(out).expanduser(), runner.header, experiment)
+        self.results = self._writer.earlier if self._writer else Results(runner.header)
         self._done = set(self._keys(self.results.frame))
 
     def __contains__(self, config: Config) -> bool:
@@ -52,16 +55,16 @@ class Logbook:
         trial = replace(
             self.runner.measure(config, timeline=timeline), strategy=strategy, seed=seed
         )
-        if self._journal:
-            self._journal.append(trial)
+        if self._writer:
+            self._writer.append(trial)
         if self._keep:
             self.results.append(trial)
             self._done.add(self.results.key(config))
         return trial
 
     def close(self) -> None:
-        if self._journal:
-            self._journal.close()
+        if self._writer:
+            self._writer.close()
 
     def __enter__(self) -> Self:
         return self

@@ -18,9 +18,11 @@ from labkit.devices import DeviceInfo, host, open_device, twin
 from labkit.devices.ceilings import Ceilings, ceilings
 from labkit.errors import CompileError, LabError
 from labkit.experiment.experiment import Experiment, Workbench
-from labkit.experiment.measure import instruments, measure
+from labkit.experiment.measure import measure
 from labkit.experiment.parameter import Config
-from labkit.experiment.trial import Settings, Trial
+from labkit.experiment.trial import Trial
+from labkit.meters.instruments import missing_metrics
+from labkit.meters.meter import Settings
 
 
 class Service:
@@ -31,11 +33,11 @@ class Service:
         self._experiment, self._info = experiment, info
         self._workbench = Workbench(open_device(info))
 
-    def survey(self, meters: list[str]) -> tuple[Ceilings | None, dict[str, str | None]]:
-        """The device's ceilings, and for each meter, why it does not work."""
+    def survey(self, settings: Settings) -> tuple[Ceilings | None, dict[str, str]]:
+        """The device's ceilings, and why any metric will be missing."""
         device = open_device(self._info)
         roofs = None if self._info.backend == host.BACKEND else ceilings(device)
-        return roofs, {meter: instruments(device).problem(meter) for meter in meters}
+        return roofs, missing_metrics(device, settings)
 
     def trial(self, config: Config, settings: Settings, timeline: bool) -> Trial:
         if config.get("backend") in self._experiment.backends and (

@@ -1,1 +1,1 @@
-"""Instruments: time, the SM trace, hardware counters and energy."""
+"""Meters: time, the compiler's resources, the SM trace, hardware counters and energy."""

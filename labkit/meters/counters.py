@@ -8,6 +8,7 @@ import numpy as np
 from labkit.devices import Device, DeviceInfo
 from labkit.errors import LabError
 from labkit.meters.cupti import RangeProfiler
+from labkit.meters.meter import Readings, Subject
 from labkit.meters.trace import trace_problem
 
 # What nvprof called sm_efficiency. The smsp__ form is lower when an SM holds few warps.
@@ -31,6 +32,9 @@ def counters_problem(info: DeviceInfo) -> str | None:
 
 
 class Counters:
+    name, metric = "counters", "sm_efficiency"
+    gives = "sm_efficiency and achieved occupancy by counters"
+
     def __init__(self, device: Device) -> None:
         if problem := counters_problem(device.info):
             raise LabError(problem)
@@ -40,6 +44,15 @@ class Counters:
         self._profiler = RangeProfiler(index, metrics, MOST_LAUNCHES)
         # Permission is refused only once a reading is tried.
         self.read(device.build("timer.cl")["hold"].bind(1, 1, np.uint64(1000)))
+
+    @staticmethod
+    def applies(subject: Subject) -> bool:
+        return subject.settings.counters and subject.main is not None
+
+    def measure(self, subject: Subject, readings: Readings) -> None:
+        subject.make_ready()
+        readings.metrics |= vars(self.read(subject.short_run))
+        readings.method["sm_efficiency_by"] = "counter"
 
     def read(self, run: Callable[[], object]) -> Counted:
         """Over the run's first MOST_LAUNCHES launches, weighted by their duration."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from labkit.devices import Device
 from labkit.errors import LabError, require
+from labkit.meters.meter import Readings, Subject
 
 # The counter moves only every 20 to 100 ms, so a short kernel is repeated between two of its steps.
 _SETTLE_S = 0.15
@@ -21,6 +22,8 @@ class Energy:
 
 
 class EnergyMeter:
+    name = gives = metric = "energy"
+
     def __init__(self, device: Device) -> None:
         if not (device.info.nvidia and device.info.pci):
             raise LabError("it is read through NVML, which only NVIDIA GPUs have.")
@@ -34,6 +37,21 @@ class EnergyMeter:
             raise LabError(
                 f"NVML gives no energy counter ({error}). Cards before Volta lack it."
             ) from error
+
+    @staticmethod
+    def applies(subject: Subject) -> bool:
+        return subject.settings.energy
+
+    def measure(self, subject: Subject, readings: Readings) -> None:
+        def run() -> None:
+            if subject.reset:
+                subject.reset()
+            subject.run()
+
+        energy = self.read(run, readings.metrics["time"])
+        readings.metrics |= {"energy": energy.joules, "power": energy.watts}
+        if "gflops" in readings.metrics:
+            readings.metrics["gflops_per_watt"] = readings.metrics["gflops"] / energy.watts
 
     def _joules(self) -> float:
         return float(self._nvml.nvmlDeviceGetTotalEnergyConsumption(self._board)) / 1e3

@@ -1,44 +1,61 @@
-"""A device's meters, each set up when first needed."""
+"""The list of meters, and each device's own, set up when first needed."""
 
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Iterable
+from functools import cache
+from typing import TypeVar
 
 from labkit.devices import Device
 from labkit.errors import LabError
 from labkit.meters.counters import Counters
 from labkit.meters.energy import EnergyMeter
+from labkit.meters.meter import Meter, Readings, Settings, Subject
+from labkit.meters.resources import ResourceMeter
 from labkit.meters.timing import Timer
-from labkit.meters.trace import Tracer, trace_problem
+from labkit.meters.trace import Tracer
+
+M = TypeVar("M", bound=Meter)
+
+# They run in this order. The first makes the timed runs, which no instrument disturbs.
+METERS: tuple[type[Meter], ...] = (Timer, ResourceMeter, Tracer, Counters, EnergyMeter)
 
 
-class Instruments:
-    def __init__(self, device: Device) -> None:
-        self.device = device
-        self.timer = Timer(device)
+@cache
+def _set_up(kind: type[Meter], device: Device) -> Meter:
+    return kind(device)
 
-    @cached_property
-    def tracer(self) -> Tracer:
-        if problem := trace_problem(self.device.info):
-            raise LabError(problem)
-        return Tracer(self.device)
 
-    @cached_property
-    def counters(self) -> Counters:
-        return Counters(self.device)
+def meter(kind: type[M], device: Device) -> M:
+    return _set_up(kind, device)  # type: ignore[return-value]
 
-    @cached_property
-    def energy(self) -> EnergyMeter:
-        return EnergyMeter(self.device)
 
-    def problem(self, meter: str) -> str | None:
-        """Try the meter named trace, counters or energy, and say why it does not work."""
-        set_up: dict[str, Callable[[], object]] = {
-            "trace": lambda: self.tracer,
-            "counters": lambda: self.counters,
-            "energy": lambda: self.energy,
-        }
-        try:
-            set_up[meter]()
-        except LabError as error:
-            return str(error)
-        return None
+def read(kinds: Iterable[type[Meter]], subject: Subject, readings: Readings) -> None:
+    """A meter that fails costs its own metrics, and not the trial, unless it gives the time."""
+    for kind in kinds:
+        if kind.applies(subject):
+            try:
+                meter(kind, subject.device).measure(subject, readings)
+            except LabError as error:
+                if "time" not in readings.metrics:
+                    raise
+                readings.notes.append(f"{kind.metric} could not be read: {error}")
+
+
+def problem(kind: type[Meter], device: Device) -> str | None:
+    """Why a meter does not work on a device."""
+    try:
+        meter(kind, device)
+    except LabError as error:
+        return str(error)
+    return None
+
+
+def missing_metrics(device: Device, settings: Settings) -> dict[str, str]:
+    """Why a metric will be missing. It is an error if the settings ask for its meter."""
+    missing = {}
+    for kind in METERS:
+        asked = getattr(settings, kind.name, None)
+        if asked is not False and (why := problem(kind, device)):
+            if asked:
+                raise LabError(f"cannot measure {kind.name} on {device.info.id}: {why}")
+            missing[kind.metric] = why
+    return missing

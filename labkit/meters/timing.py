@@ -2,14 +2,13 @@
 
 import statistics
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from labkit.devices import Device, Launch
-
-Step = Callable[[], object]
+from labkit.devices import Device
+from labkit.meters.cache import empty_cache
+from labkit.meters.meter import Readings, Step, Subject
 
 REPEATS = 7
 _REPEATS_BUDGET_MS = 2000  # longer runs repeat less, down to once
@@ -48,10 +47,11 @@ def _affordable(run_ms: float) -> int:
 
 
 class Timer:
+    name = gives = metric = "time"
+
     def __init__(self, device: Device) -> None:
         self._device = device
         self._last_busy = -np.inf
-        self._evict: Launch | None = None
 
     def by_events(
         self,
@@ -97,15 +97,23 @@ class Timer:
             if reset:
                 reset()
             if cold:
-                self.empty_cache()
+                empty_cache(self._device)
 
         return before
 
-    def empty_cache(self) -> None:
-        if self._evict is None:
-            limits = self._device.info.limits
-            nbytes = min(max(4 * limits.cache_bytes, 2**25), limits.max_allocation_bytes // 4)
-            groups = nbytes // 16 // 256
-            buffer = self._device.zeros(groups * 256 * 4, np.int32)
-            self._evict = self._device.build("timer.cl")["evict"].bind(groups, 256, buffer)
-        self._evict.enqueue()
+    @staticmethod
+    def applies(subject: Subject) -> bool:
+        return True
+
+    def measure(self, subject: Subject, readings: Readings) -> None:
+        settings = subject.settings
+        take = self.by_wall_clock if subject.wall_clock else self.by_events
+        timing = take(subject.run, subject.reset, settings.repeats, settings.cold, subject.first_ms)
+        readings.method["timed_by"] = "wall clock" if subject.wall_clock else "device events"
+        readings.method["cache_state"] = "cold" if settings.cold else "warm"
+        readings.metrics |= {
+            "time": timing.median_ms,
+            "time_spread": timing.spread_percent,
+            "repeats": len(timing.samples_ms),
+            "launch_time": timing.launch_ms,
+        }

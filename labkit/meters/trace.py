@@ -8,8 +8,10 @@ import numpy as np
 
 from labkit.devices import Array, Device, DeviceInfo, Launch
 from labkit.errors import LabError
+from labkit.meters.meter import Readings, Subject
 from labkit.meters.stamps import add_stamps
 from labkit.meters.timeline import Timeline, timeline
+from labkit.rounding import ceil_div
 
 MOST_BLOCKS = 2**26  # 1.6 GB of records
 _LEAST_TICKS = 20
@@ -38,7 +40,7 @@ class BusyTime:
         program, totals, count = self._program, self._totals, np.uint64(blocks)
         # Several bins for each block, so that blocks seldom share one.
         wanted = 2 ** math.ceil(math.log2(max(8 * blocks / self._sm_numbers, _GROUP)))
-        bins, groups = np.uint32(min(wanted, _MOST_BINS)), min(-(-blocks // _GROUP), 1024)
+        bins, groups = np.uint32(min(wanted, _MOST_BINS)), min(ceil_div(blocks, _GROUP), 1024)
         with self._device.observed(None):
             program["find_span"](groups, _GROUP, records, count, totals)
             program["fill_bins"](groups, _GROUP, records, count, totals, self._bins, bins)
@@ -59,13 +61,29 @@ class Traced:
 
 
 class Tracer:
+    name, gives, metric = "trace", "sm_efficiency by the trace", "sm_efficiency"
+
     def __init__(self, device: Device) -> None:
+        if problem := trace_problem(device.info):
+            raise LabError(problem)
         self._device = device
         facts = device.zeros(2, np.uint64)
         device.build("timer.cl")["survey"](1, 1, facts)
         self.tick_ns, self._sm_numbers = device.download(facts).tolist()
         self._busy = BusyTime(device, self._sm_numbers)
         self._records = device.empty(0, np.uint64)
+
+    @staticmethod
+    def applies(subject: Subject) -> bool:
+        wanted = subject.timeline or not subject.settings.counters
+        return wanted and subject.main is not None and subject.device.info.nvidia
+
+    def measure(self, subject: Subject, readings: Readings) -> None:
+        subject.make_ready()
+        traced = self.read(subject.short_run, subject.main if subject.timeline else None)
+        readings.timeline = readings.timeline or traced.timeline
+        readings.metrics["sm_efficiency"] = traced.sm_efficiency
+        readings.method["sm_efficiency_by"] = "trace"
 
     def read(self, run: Callable[[], object], draw: Launch | None = None) -> Traced:
         """Run with stamped kernels. `draw` asks for the timeline of the first launch like it."""

@@ -1,7 +1,11 @@
 """Splitting work over several devices in one process, and over MPI ranks."""
 
-from labkit.parallel.clock import TimeSplit
-from labkit.parallel.ranks import Ranks, world
-from labkit.parallel.team import Halo, Team, even_shares, open_team
+import sys
 
-__all__ = ["Halo", "Ranks", "Team", "TimeSplit", "even_shares", "open_team", "world"]
+from labkit.parallel.clock import TimeSplit
+from labkit.parallel.device_group import DeviceGroup, Halo, even_shares, open_device_group
+from labkit.parallel.ranks import Ranks, world
+from labkit.released import keep_old_names
+
+__all__ = ["DeviceGroup", "Halo", "Ranks", "TimeSplit", "even_shares", "open_device_group", "world"]
+keep_old_names(sys.modules[__name__])

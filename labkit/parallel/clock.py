@@ -37,12 +37,12 @@ class Clock:
     @contextmanager
     def computing(self) -> Iterator[None]:
         """Queue kernels inside this, on any of the devices. Leaving it waits for them all."""
-        watches = [_watch(device) for device in self._devices]
+        stopwatches = [_start_stopwatch(device) for device in self._devices]
         try:
             yield
         finally:
             # Every queue is started before any is waited for, so that the devices overlap.
-            waits = [stop() for stop in watches]
+            waits = [stop() for stop in stopwatches]
         self._kernel_ms += max(wait() for wait in waits)
 
     @contextmanager
@@ -53,15 +53,15 @@ class Clock:
         self._transfer_ms += (time.perf_counter() - start) * 1e3
 
 
-# Calling a watch stops it, and gives a function that waits and returns the device's busy time.
-Watch = Callable[[], Callable[[], float]]
+# Calling a stopwatch stops it, and gives a function that waits and returns the device's busy time.
+Stopwatch = Callable[[], Callable[[], float]]
 
 
-def _watch(device: Device) -> Watch:
-    return _watch_cuda() if device.info.backend == "cuda" else _watch_opencl(device)
+def _start_stopwatch(device: Device) -> Stopwatch:
+    return _cuda_stopwatch() if device.info.backend == "cuda" else _opencl_stopwatch(device)
 
 
-def _watch_opencl(device: Any) -> Watch:
+def _opencl_stopwatch(device: Any) -> Stopwatch:
     outer = device.events
     events: list[Any] = []
     device.events = events
@@ -80,7 +80,7 @@ def _watch_opencl(device: Any) -> Watch:
     return stop
 
 
-def _watch_cuda() -> Watch:
+def _cuda_stopwatch() -> Stopwatch:
     """CUDA launches carry no events of their own, so gaps between them count as kernel time."""
     from cupy import cuda
 

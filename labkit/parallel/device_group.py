@@ -35,11 +35,11 @@ class Halo:
 
 
 @dataclass(frozen=True)
-class Team:
+class DeviceGroup:
     """A line of `size` members. This process drives those in `members`, one on each of `devices`.
 
     `sharing` is empty, or says what hardware members share, such as "3 ranks share one GPU".
-    Times measured on such a team are no evidence of speed-up.
+    Times measured on such a group are no evidence of speed-up.
     """
 
     devices: tuple[Device, ...]
@@ -74,14 +74,14 @@ class Team:
                     device.write(halo.array, following, halo.ghost_after)
 
 
-def open_team(
+def open_device_group(
     device: Device | str | None = None,
     devices: int = 1,
     *,
     cores: int | None = None,
     ranks: Ranks | None = None,
-) -> Team:
-    """A team of `devices` like `device` in each rank. Under mpiexec, all ranks must call this.
+) -> DeviceGroup:
+    """A group of `devices` like `device` in each rank. Under mpiexec, all ranks must call this.
 
     GPUs are dealt out in turn. A CPU is split into sub-devices of `cores` each, by default an
     equal share; to measure scaling, fix `cores`, so that more devices bring more hardware.
@@ -101,4 +101,4 @@ def open_team(
     who = "ranks" if devices == 1 else "devices"
     sharing = max(ranks.allgather(scarce and f"{crowd} {who} share {scarce}"))
     members = range(ranks.rank * devices, (ranks.rank + 1) * devices)
-    return Team(tuple(own), members, ranks.size * devices, ranks, sharing, Clock(own))
+    return DeviceGroup(tuple(own), members, ranks.size * devices, ranks, sharing, Clock(own))

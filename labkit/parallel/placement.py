@@ -1,4 +1,4 @@
-"""Which piece of hardware each member of a team gets."""
+"""Which piece of hardware each member of a device group gets."""
 
 from functools import cache
 

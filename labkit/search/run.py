@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from labkit.errors import LabError, unknown
-from labkit.experiment import Logbook, Results, Trial
+from labkit.experiment import Results, Trial, TrialStore
 from labkit.experiment.importers.names import squeezed
 from labkit.experiment.space import config_at
 from labkit.search.brute_force import brute_force
@@ -81,12 +81,12 @@ def _whole(value: object, least: int) -> bool:
 class Search:
     """Iterate to measure, and stop whenever you like; `outcome` is for what has been measured.
 
-    With `resume`, what the logbook holds of these configurations counts as already evaluated.
+    With `resume`, what the store holds of these configurations counts as already evaluated.
     """
 
     def __init__(
         self,
-        logbook: Logbook,
+        store: TrialStore,
         configurations: pd.DataFrame,
         objective: Objective,
         plan: Plan,
@@ -94,9 +94,9 @@ class Search:
         warm_start: Sequence[Results] = (),
         resume: bool = True,
     ) -> None:
-        self._logbook, self._objective, self._plan = logbook, objective, plan
+        self._store, self._objective, self._plan = store, objective, plan
         self._sign, grid = objective.sign, Grid(configurations)
-        self._first = 0 if resume else len(logbook.results)
+        self._first = 0 if resume else len(store.results)
         self.history = History(
             grid, hints_from(warm_start, grid, objective) if warm_start else None
         )
@@ -118,7 +118,7 @@ class Search:
                 trial = self._measure(row, plan.strategy)
                 history.record(row, self._cost(trial))
                 yield trial
-        if self._logbook.runner.header.origin == "measured":
+        if self._store.runner.header.origin == "measured":
             yield from self._final()
 
     def outcome(self) -> Tuned:
@@ -128,8 +128,8 @@ class Search:
         )
 
     def _trials(self) -> Results:
-        """Those of the logbook's trials that belong to this search."""
-        results = self._logbook.results
+        """Those of the store's trials that belong to this search."""
+        results = self._store.results
         frame = results.frame.iloc[self._first :]
         ours = Results(results.header, frame[self.history.grid.locate(frame) >= 0])
         ours.timelines = results.timelines
@@ -144,7 +144,7 @@ class Search:
 
     def _measure(self, row: int, strategy: str) -> Trial:
         config = config_at(self.history.grid.configurations, row)
-        return self._logbook.measure(config, strategy, int(self._plan.seed))
+        return self._store.measure(config, strategy, int(self._plan.seed))
 
     def _cost(self, trial: Trial) -> float:
         if trial.status != "ok":

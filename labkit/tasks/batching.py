@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 
+from labkit.rounding import ceil_div
 from labkit.tasks.runtimes import run
 from labkit.tasks.synthetic import spin_kernel, stepped_program
 
@@ -37,6 +38,6 @@ def automatic_batch(row_length: int, call_seconds: float, task_seconds: float, w
     favours large batches. A row lasts as long as its busiest worker, which favours small ones.
     """
     sizes = np.arange(1, row_length + 1)
-    tasks = -(-row_length // sizes)
-    busiest = np.minimum(-(-tasks // workers) * sizes, row_length)
+    tasks = ceil_div(row_length, sizes)
+    busiest = np.minimum(ceil_div(tasks, workers) * sizes, row_length)
     return int(sizes[np.argmin(tasks * task_seconds + busiest * call_seconds)])

@@ -11,6 +11,8 @@ from labkit.errors import require
 from labkit.tasks.graph import Graph
 from labkit.tasks.trace import Trace
 
+__all__ = ["run_on_streams"]
+
 _HIGHEST, _LOWEST = 1, -4  # a stream for each priority; recent GPUs tell six apart
 
 

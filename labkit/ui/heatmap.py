@@ -30,6 +30,8 @@ from labkit.ui.figure import (
 )
 from labkit.ui.view import MODELLED, View, first_axes, first_metrics, having, in_scope, remoteness
 
+__all__ = ["heatmaps"]
+
 _STOPS = get_colorscale(SCALE)
 _COLOUR_BAR = {"xpad": 6, "ypad": 0, "thickness": 12, "outlinewidth": 0, "exponentformat": "SI"}
 _WAITING, _SPOILT = "#e4e7eb", "#fbe3d5"

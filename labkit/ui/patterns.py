@@ -5,6 +5,8 @@ import textwrap
 from labkit.analysis.explanation import Explanation
 from labkit.ui.figure import COLOURS, Figure, new_figure, origin_of, text
 
+__all__ = ["factors_figure"]
+
 _MOST_FACTORS = 12
 _KINDS = {
     "parameter": "a parameter, alone",

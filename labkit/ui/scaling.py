@@ -7,6 +7,8 @@ from labkit.analysis.scaling import PARTS, fit_scaling, scaling_tables
 from labkit.experiment import Results
 from labkit.ui.figure import COLOURS, FAINT, Figure, new_figure, origin_of, text
 
+__all__ = ["speed_up", "time_split"]
+
 _PART_NAMES = dict(zip(PARTS, ("kernels", "transfers and messages", "host"), strict=True))
 _SHARED = "shared hardware"
 

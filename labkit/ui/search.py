@@ -11,6 +11,8 @@ from labkit.search.tuned import Tuned
 from labkit.ui.figure import COLOURS, FAINT, Figure, labelled, new_figure, origin_of, text
 from labkit.ui.heatmap import heatmaps
 
+__all__ = ["best_so_far", "search_path"]
+
 _MOST_POINTS = 500
 _LOGARITHMIC_FROM = 10  # the ratio of the highest figure to the lowest
 

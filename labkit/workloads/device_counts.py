@@ -2,7 +2,7 @@
 
 from labkit.devices import Device, DeviceInfo, list_devices
 from labkit.experiment import Config, Constraint, Metric, Parameter
-from labkit.parallel import Team, TimeSplit, open_team
+from labkit.parallel import DeviceGroup, TimeSplit, open_device_group
 
 SPLIT_METRICS = {
     "kernel_time": Metric("ms", "min", "of one run, the time in kernels on the busiest device"),
@@ -39,20 +39,20 @@ def ranks_for(config: Config) -> int:
     return int(config["devices"]) if config["over"] == "ranks" else 1
 
 
-def team_for(device: Device, config: Config) -> Team:
+def device_group_for(device: Device, config: Config) -> DeviceGroup:
     """One core to a device on a CPU, so that more devices bring more hardware."""
-    return open_team(device, config["devices"] // ranks_for(config), cores=1)
+    return open_device_group(device, config["devices"] // ranks_for(config), cores=1)
 
 
-def split_metrics(team: Team, split: TimeSplit) -> dict[str, float]:
+def split_metrics(group: DeviceGroup, split: TimeSplit) -> dict[str, float]:
     return {
         "kernel_time": split.kernel_ms,
         "exchange_time": split.transfer_ms,
         "host_time": split.host_ms,
-        "shared": float(bool(team.sharing)),
+        "shared": float(bool(group.sharing)),
     }
 
 
-def sharing_note(team: Team) -> str:
+def sharing_note(group: DeviceGroup) -> str:
     """For `Case.note`."""
-    return f"{team.sharing}, so this time shows no speed-up." if team.sharing else ""
+    return f"{group.sharing}, so this time shows no speed-up." if group.sharing else ""

@@ -12,6 +12,8 @@ from labkit.folders import DATA
 from labkit.ui.figure import Figure
 from labkit.ui.roofline import under_roofs
 
+__all__ = ["overview"]
+
 # A recording, its rows, and for those that count no traffic, the least bytes for each particle:
 # its state in double precision, read once and written once.
 _RUNS: dict[str, tuple[str, Selection, int | None]] = {

@@ -3,24 +3,21 @@
 A NAME is a recording's, or the start of several. Each workload lists its own in recordings.py.
 """
 
-import importlib
 import sys
 import time
 from pathlib import Path
 
+from labkit.custom.recordings import lesson_recordings
 from labkit.experiment.recording import Recording, record
-from labkit.workloads import folders_with
+from labkit.experiment.registry import parts
 
 
 def recordings(names: list[str]) -> list[Recording]:
-    workloads = {name.partition("-")[0] for name in names}
-    modules = [
-        importlib.import_module(f"labkit.workloads.{folder}.recordings")
-        for folder in folders_with("recordings")
-        if folder in workloads or not names
-    ]
     starts = tuple(names or [""])
-    return [r for module in modules for r in module.RECORDINGS if r.name.startswith(starts)]
+    found = [recording for module in parts("recordings") for recording in module.RECORDINGS]
+    if any("custom-".startswith(start) or start.startswith("custom-") for start in starts):
+        found += lesson_recordings()  # making these takes seconds
+    return [recording for recording in found if recording.name.startswith(starts)]
 
 
 if __name__ == "__main__":

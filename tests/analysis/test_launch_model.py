@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 import labkit
 from labkit.analysis.launch_model import FITTED, modelled
 from labkit.analysis.limits import efficiency_warning, limit_of
-from labkit.bench.launch_model import errors, fit
 from labkit.experiment import Results, Trial
+from labkit.workloads.sincos.launch_model import errors, fit
 
 
 @pytest.fixture(scope="module")

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from labkit.errors import LabError
 from labkit.experiment import METRICS, DeviceRecord, Header, Results, Settings, Trial
-from labkit.experiment.journal import Journal
 from labkit.experiment.results_file import Reader, encode_trial, read_results, write_results
+from labkit.experiment.results_writer import ResultsWriter
 from labkit.meters.timeline import Timeline
 
 HEADER = Header("toy", ("n",), METRICS, DeviceRecord("abacus", "opencl"), kernel_hash="1")
@@ -92,9 +92,9 @@ def test_trials_come_back_as_they_were_written(tmp_path_factory, trials, name):
 def test_a_torn_last_line_is_dropped_with_a_warning_and_the_file_resumes(path):
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.warns(UserWarning, match="line 4 was cut off"):
-        journal = Journal(path, HEADER)
-    journal.append(trial(4, timeline=TIMELINE))
-    journal.close()
+        writer = ResultsWriter(path, HEADER)
+    writer.append(trial(4, timeline=TIMELINE))
+    writer.close()
     assert list(read_results(path).trials()) == [trial(1), trial(2), trial(4, timeline=TIMELINE)]
 
 
@@ -120,7 +120,7 @@ def test_a_reader_follows_a_file_that_grows_a_byte_at_a_time(path):
 )
 def test_a_damaged_file_is_named_and_left_alone(path, spoil, words):
     path.write_text(spoilt := spoil(path.read_text()))
-    for opener in (read_results, lambda path: Journal(path, HEADER)):
+    for opener in (read_results, lambda path: ResultsWriter(path, HEADER)):
         with pytest.raises(LabError, match=words):
             opener(path)
     assert path.read_text() == spoilt
@@ -144,17 +144,17 @@ def test_half_a_gzip_file_is_named(path):
 def test_another_kind_of_run_is_never_appended(path, change, words):
     before = path.read_bytes()
     with pytest.raises(LabError, match=words):
-        Journal(path, replace(HEADER, **change))
+        ResultsWriter(path, replace(HEADER, **change))
     assert path.read_bytes() == before
 
 
 def test_a_file_takes_one_writer_at_a_time(path):
-    first = Journal(path, HEADER)
+    first = ResultsWriter(path, HEADER)
     with pytest.raises(LabError, match="another run is writing"):
-        Journal(path, HEADER)
+        ResultsWriter(path, HEADER)
     first.append(trial(4))
     first.close()
-    assert len(Journal(path, HEADER).earlier) == 4
+    assert len(ResultsWriter(path, HEADER).earlier) == 4
 
 
 def test_a_full_disk_loses_no_finished_trial(path):
@@ -163,13 +163,13 @@ def test_a_full_disk_loses_no_finished_trial(path):
 import resource, sys
 from pathlib import Path
 from labkit.experiment import Trial
-from labkit.experiment.journal import Journal
+from labkit.experiment.results_writer import ResultsWriter
 from labkit.experiment.results_file import read_header
 path = Path(sys.argv[1])
-journal = Journal(path, read_header(path))
+writer = ResultsWriter(path, read_header(path))
 resource.setrlimit(resource.RLIMIT_FSIZE, ({path.stat().st_size + 500},) * 2)
 for n in range(4, 100):
-    journal.append(Trial({{"n": n}}, "ok"))
+    writer.append(Trial({{"n": n}}, "ok"))
     print(n)
 """
     run = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True)

@@ -4,11 +4,11 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pandas as pd
+from labkit.cli.sweep_summary import Summary
 
 import labkit
 from labkit.api.sweeping import run_sweep
-from labkit.cli.sweep_summary import Summary
-from labkit.experiment import Logbook
+from labkit.experiment import TrialStore
 from labkit.folders import DATA
 
 COUNT = 15_000
@@ -24,10 +24,10 @@ def swept(keep, on_trial):
         metrics = {name: value + config["gx"] for name, value in trial.metrics.items()}
         return replace(trial, config=config, metrics=metrics, timeline=None)
 
-    logbook = Logbook(SimpleNamespace(header=recorded.header, measure=measure), keep=keep)
+    store = TrialStore(SimpleNamespace(header=recorded.header, measure=measure), keep=keep)
     tracemalloc.start()
-    run_sweep(logbook, configurations, None, 0, on_trial)
-    frame = logbook.results.frame
+    run_sweep(store, configurations, None, 0, on_trial)
+    frame = store.results.frame
     gc.collect()
     kept = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()

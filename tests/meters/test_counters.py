@@ -3,13 +3,17 @@ import shutil
 import subprocess
 import sys
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from labkit.devices import open_device
-from labkit.meters.counters import SM_EFFICIENCY
-from labkit.meters.instruments import Instruments
+from labkit.meters import instruments
+from labkit.meters.counters import SM_EFFICIENCY, Counters
+from labkit.meters.energy import EnergyMeter
+from labkit.meters.instruments import meter
+from labkit.meters.trace import Tracer
 from labkit.workloads.sincos.experiment import problem
 from labkit.workloads.sincos.recordings import talk_rows
 from labkit.workloads.sincos.solver import talk_launch
@@ -30,10 +34,10 @@ def talk_launches(gpu):
 
 @pytest.fixture(scope="module")
 def meters():
-    instruments = Instruments(open_device("cuda"))
-    if reason := instruments.problem("counters"):
+    gpu = open_device("cuda")
+    if reason := instruments.problem(Counters, gpu):
         pytest.skip(reason)
-    return instruments
+    return SimpleNamespace(device=gpu, counters=meter(Counters, gpu), tracer=meter(Tracer, gpu))
 
 
 def median_reading(meter, launch):
@@ -90,11 +94,11 @@ def test_achieved_occupancy_is_the_warps_that_were_launched(meters):
 def test_energy_agrees_with_the_boards_power_reading():
     import pynvml
 
-    meters = Instruments(gpu := open_device("cuda"))
+    gpu = open_device("cuda")
     if reason := meters.problem("energy"):
         pytest.skip(reason)
     hold = gpu.build("timer.cl")["hold"].bind(gpu.info.limits.multiprocessors, 32, np.uint64(10**6))
-    energy = [meters.energy.read(hold, 1.0) for _ in range(3)][-1]
+    energy = [meter(EnergyMeter, gpu).read(hold, 1.0) for _ in range(3)][-1]
     board = pynvml.nvmlDeviceGetHandleByPciBusId(f"{gpu.info.pci}.0")
     assert energy.watts == pytest.approx(pynvml.nvmlDeviceGetPowerUsage(board) / 1e3, rel=0.15)
     assert energy.joules == pytest.approx(energy.watts * 1e-3)

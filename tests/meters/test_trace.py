@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from labkit.devices.ptx import assemble, compile_cuda
-from labkit.meters.instruments import Instruments
+from labkit.meters.instruments import problem
 from labkit.meters.stamps import add_stamps
 from labkit.meters.timeline import MOST_INTERVALS, timeline
-from labkit.meters.trace import BusyTime
+from labkit.meters.trace import BusyTime, Tracer
 
 SMS = 3
 EPOCH_NS = 1_798_000_000_000_000_000
@@ -72,14 +72,14 @@ def test_stamped_ptx_assembles_with_early_exits_calls_and_no_arguments(toolkit):
 
 
 def test_a_cpu_says_why_it_has_no_sm_efficiency(cpu):
-    assert "CPU has no streaming multiprocessors" in Instruments(cpu).problem("trace")
+    assert "CPU has no streaming multiprocessors" in problem(Tracer, cpu)
 
 
 @pytest.mark.gpu
 def test_blocks_that_wait_give_the_share_that_counting_predicts(device):
     if not device.info.nvidia:
         pytest.skip("NVIDIA only")
-    tracer, sms = Instruments(device).tracer, device.info.limits.multiprocessors
+    tracer, sms = Tracer(device), device.info.limits.multiprocessors
     hold = device.build("timer.cl")["hold"]
     few, all_sms = (
         hold.bind(sms // 4, 32, np.uint64(300_000)),

@@ -6,24 +6,24 @@ import sys
 import numpy as np
 
 from labkit.errors import LabError
-from labkit.parallel import Halo, open_team, world
+from labkit.parallel import Halo, open_device_group, world
 
 
 def exchange():
-    team = open_team("cpu", 2)
+    group = open_device_group("cpu", 2)
     strips = [
         device.upload(np.array([-1, 10 * member, 10 * member + 1, -1], np.float32))
-        for device, member in zip(team.devices, team.members, strict=True)
+        for device, member in zip(group.devices, group.members, strict=True)
     ]
-    team.exchange([Halo(strip, 1, 1, 2, 0, 3) for strip in strips])
-    rows = [device.download(s)[None] for device, s in zip(team.devices, strips, strict=True)]
-    uneven = [np.full((member, 2), member) for member in team.members]
+    group.exchange([Halo(strip, 1, 1, 2, 0, 3) for strip in strips])
+    rows = [device.download(s)[None] for device, s in zip(group.devices, strips, strict=True)]
+    uneven = [np.full((member, 2), member) for member in group.members]
     report = {
-        "strips": team.concatenate(rows).tolist(),
-        "uneven": team.concatenate(uneven).tolist(),
-        "broadcast": team.ranks.allgather(team.ranks.broadcast(team.ranks.rank + 7)),
+        "strips": group.concatenate(rows).tolist(),
+        "uneven": group.concatenate(uneven).tolist(),
+        "broadcast": group.ranks.allgather(group.ranks.broadcast(group.ranks.rank + 7)),
     }
-    if team.ranks.rank == 0:
+    if group.ranks.rank == 0:
         print(json.dumps(report))
 
 

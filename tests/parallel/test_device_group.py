@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from labkit.devices import list_devices, open_device
 from labkit.errors import LabError
-from labkit.parallel import Halo, Ranks, even_shares, open_team
+from labkit.parallel import Halo, Ranks, even_shares, open_device_group
 
 
 @given(st.integers(0, 500), st.integers(1, 20))
@@ -22,51 +22,53 @@ def test_even_shares_cover_everything_once(count, parts):
 
 @pytest.mark.parametrize("count", [1, 2, 3])
 def test_halos_match_the_unsplit_array(device, count):
-    team = open_team(device, count)
+    group = open_device_group(device, count)
     whole = np.arange(24.0, dtype=np.float32)
-    windows = [whole[share.start : share.stop + 4] for share in team.shares(20)]
+    windows = [whole[share.start : share.stop + 4] for share in group.shares(20)]
     strips = [
         member.upload(np.pad(window[2:-2], 2, constant_values=-1))
-        for member, window in zip(team.devices, windows, strict=True)
+        for member, window in zip(group.devices, windows, strict=True)
     ]
-    team.exchange([Halo(s, 2, 2, s.size - 4, 0, s.size - 2) for s in strips])
+    group.exchange([Halo(s, 2, 2, s.size - 4, 0, s.size - 2) for s in strips])
     expected = np.concatenate(windows)
     expected[:2] = expected[-2:] = -1
-    found = [member.download(strip) for member, strip in zip(team.devices, strips, strict=True)]
-    np.testing.assert_array_equal(team.concatenate(found), expected)
-    assert len(set(team.devices)) == count
+    found = [member.download(strip) for member, strip in zip(group.devices, strips, strict=True)]
+    np.testing.assert_array_equal(group.concatenate(found), expected)
+    assert len(set(group.devices)) == count
 
 
 def test_a_team_says_when_it_has_too_few_cores(cpu):
     cores = cpu.info.limits.multiprocessors
     if cores >= 64:
-        pytest.skip("no team outnumbers these cores")
-    fitting = open_team(cpu, cores, cores=1)
+        pytest.skip("no group outnumbers these cores")
+    fitting = open_device_group(cpu, cores, cores=1)
     assert fitting.sharing == ""
     assert [device.info.limits.multiprocessors for device in fitting.devices] == [1] * cores
     assert [device.queue.device.max_compute_units for device in fitting.devices] == [1] * cores
-    assert open_team(cpu, cores + 1).sharing == f"{cores + 1} devices share {cores} CPU cores"
+    assert (
+        open_device_group(cpu, cores + 1).sharing == f"{cores + 1} devices share {cores} CPU cores"
+    )
 
 
 @pytest.mark.gpu
 def test_a_team_says_when_it_shares_one_gpu():
     if sum(info.backend == "cuda" for info in list_devices()) > 1:
         pytest.skip("there are several GPUs")
-    assert open_team(open_device("cuda"), 2).sharing == "2 devices share one GPU"
+    assert open_device_group(open_device("cuda"), 2).sharing == "2 devices share one GPU"
 
 
 def test_the_clock_splits_the_wall_time(device):
-    team = open_team(device)
+    group = open_device_group(device)
     array, copy = device.zeros(1 << 20, np.float32), device.zeros(1 << 20, np.float32)
     device.synchronize()
     start = perf_counter()
-    team.clock.restart()
-    with team.clock.computing():
+    group.clock.restart()
+    with group.clock.computing():
         device.copy(copy, array)
-    assert team.clock.read().transfer_ms == 0
-    with team.clock.transferring():
+    assert group.clock.read().transfer_ms == 0
+    with group.clock.transferring():
         device.download(copy)
-    parts = astuple(team.clock.read())
+    parts = astuple(group.clock.read())
     assert min(parts) > 0
     assert sum(parts) <= (perf_counter() - start) * 1e3
 
@@ -74,7 +76,7 @@ def test_the_clock_splits_the_wall_time(device):
 @pytest.mark.parametrize("count", [0, -1, 1000, 1.5])
 def test_a_bad_device_count_is_refused(cpu, count):
     with pytest.raises(LabError, match="whole number from 1 to 64"):
-        open_team(cpu, count)
+        open_device_group(cpu, count)
 
 
 def test_one_process_never_loads_mpi():
@@ -95,4 +97,4 @@ def test_ranks_that_each_see_one_gpu_share_it_only_if_it_is_the_same(
     ranks.size = 2
     monkeypatch.setattr(cpu, "info", replace(cpu.info, kind="gpu", pci="01:00"))
     monkeypatch.setattr("labkit.parallel.placement.open_device", lambda _: cpu)
-    assert open_team(cpu, ranks=ranks).sharing == sharing
+    assert open_device_group(cpu, ranks=ranks).sharing == sharing

@@ -9,9 +9,9 @@ import pytest
 import xarray as xr
 
 import labkit
-from labkit.ui.tsunami import gauge_traces, wave_animation, wave_map
 from labkit.workloads.particles import read_particles
 from labkit.workloads.tsunami import read_grid
+from labkit.workloads.tsunami.figures import gauge_traces, wave_animation, wave_map
 from tests.release.store import SWEEPS
 
 STORED = Path(__file__).parent / "f97d3e0"

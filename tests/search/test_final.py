@@ -9,7 +9,7 @@ import pytest
 import labkit
 from labkit.api.tuning import best
 from labkit.errors import LabError
-from labkit.experiment import Logbook, Replay, Trial
+from labkit.experiment import Replay, Trial, TrialStore
 from labkit.search.objective import choose_objective
 from labkit.search.run import Plan, Search
 
@@ -32,9 +32,9 @@ class Pretend(Replay):
 def search(landscape):
     def run(time, out=None, objective="time"):
         runner = Pretend(landscape(lambda x: 1, x=range(8)), time)
-        with Logbook(runner, out) as logbook:
+        with TrialStore(runner, out) as store:
             goal = choose_objective(runner.header, objective)
-            search = Search(logbook, runner.configurations(), goal, Plan("brute_force"))
+            search = Search(store, runner.configurations(), goal, Plan("brute_force"))
             list(search)
             return search.outcome()
 

@@ -107,7 +107,7 @@ def test_each_step_of_a_slider_is_drawn(run_notebook):
 
 
 def test_a_figure_is_interactive_before_the_mouse_reaches_it(run_notebook):
-    page = run_notebook("from labkit.ui.overview import overview\noverview()")
+    page = run_notebook("from labkit.workloads.overview import overview\noverview()")
     page.locator(".js-plotly-plot .legendtext", has_text="sincos").first.wait_for()
 
 

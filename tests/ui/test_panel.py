@@ -14,7 +14,7 @@ from PIL import Image
 import labkit
 from labkit.errors import LabError
 from labkit.experiment import METRICS, DeviceRecord, Header, Results, Trial
-from labkit.experiment.journal import Journal
+from labkit.experiment.results_writer import ResultsWriter
 
 HOSTILE = "<img src=x> $a$ %{x}"
 
@@ -126,11 +126,11 @@ def test_a_saved_notebook_gets_a_picture(panel):
 
 def test_a_growing_file_is_followed_from_its_header_on(panel, tmp_path):
     results = toy()
-    journal = Journal(tmp_path / "run.jsonl", results.header)
+    writer = ResultsWriter(tmp_path / "run.jsonl", results.header)
     shown = panel(tmp_path / "run.jsonl")
     assert "no trials yet" in shown._point.value
     for trial in results.trials():
-        journal.append(trial)
+        writer.append(trial)
     shown._session.refresh()
     assert cells(shown)[0] == [111, 211, 311]
 

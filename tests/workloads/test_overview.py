@@ -1,7 +1,7 @@
 import pytest
 
 from labkit.bench.table import recorded_rows
-from labkit.ui.overview import overview
+from labkit.workloads.overview import overview
 
 
 @pytest.fixture(scope="module")

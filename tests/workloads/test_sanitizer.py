@@ -8,8 +8,8 @@ import pytest
 
 from labkit.devices import open_device
 from labkit.experiment import Workbench
+from labkit.experiment.registry import find_experiment
 from labkit.experiment.space import config_at
-from labkit.workloads import find_experiment
 
 _BLOCK = {"bx": 96, "by": 1, "bz": 1, "gy": 1, "gz": 1, "fit": "cover"}
 _SHAPE = {"group": 256, "targets": 6, "unroll": 8}

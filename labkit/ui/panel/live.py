@@ -12,7 +12,7 @@ import pandas as pd
 
 from labkit.analysis.folding import Axis, cell_numbers, in_order
 from labkit.errors import LabError
-from labkit.experiment import Config, LiveRunner, Logbook, Parameter, Results, Selection, Value
+from labkit.experiment import Config, LiveRunner, Parameter, Results, Selection, TrialStore, Value
 from labkit.experiment.header import measured_header
 from labkit.experiment.results import with_launch_sizes
 from labkit.experiment.space import config_at, nearest
@@ -35,7 +35,7 @@ class Live(Source):
         self.experiment = runner.experiment
         self._runner, self._space, self._selection, self._out = runner, runner.space, selection, out
         self._leading = runner.space.without_followers()
-        self._opened: Logbook | None = None
+        self._opened: TrialStore | None = None
         self._listed = lru_cache(maxsize=16)(self._list)
         self._header = measured_header(
             runner.experiment, runner.space, runner.device, None, runner.settings, {}
@@ -44,9 +44,9 @@ class Live(Source):
         self._drawn: set[tuple[Any, ...]] = set()
 
     @property
-    def _logbook(self) -> Logbook:
+    def _store(self) -> TrialStore:
         if self._opened is None:
-            self._opened = Logbook(self._runner, self._out)
+            self._opened = TrialStore(self._runner, self._out)
             self.results = self._opened.results
         return self._opened
 
@@ -150,7 +150,7 @@ class Live(Source):
             planned = self._spanning(view, held, whole=True)
         if planned.empty:
             raise LabError(f"nothing here can be swept: {self.violation(view.config)}.")
-        sweep = Sweep(self._logbook, planned[self._space.names])
+        sweep = Sweep(self._store, planned[self._space.names])
         return sweep.waiting, iter(sweep)
 
     def _one_for_each_cell(self, view: View, possible: pd.DataFrame) -> pd.DataFrame:
@@ -166,19 +166,19 @@ class Live(Source):
         ]
         return pd.DataFrame(configs, columns=self._space.names)
 
-    def tunable(self, view: View) -> tuple[Logbook, pd.DataFrame]:
+    def tunable(self, view: View) -> tuple[TrialStore, pd.DataFrame]:
         problem = {name: view.config[name] for name in problem_parameters(self._header)}
         held = problem | dict(view.scope(self._header))
-        return self._logbook, self._runner.configurations(self._lists | held)
+        return self._store, self._runner.configurations(self._lists | held)
 
     def visit(self, config: Config) -> None:
-        logbook = self._logbook
+        store = self._store
         key = self.results.key(config)
         undrawn = key not in self.results.timelines and key not in self._drawn
         if not self.violation(config) and (
-            config not in logbook or (undrawn and self._runner.device.nvidia)
+            config not in store or (undrawn and self._runner.device.nvidia)
         ):
-            logbook.measure(config, "panel", timeline=True)
+            store.measure(config, "panel", timeline=True)
             self._drawn.add(key)
 
     def rest(self) -> None:

@@ -132,10 +132,10 @@ class Session:
         plan = Plan(budget=budget, seed=self._tunings - 1)
 
         def search() -> Steps:
-            logbook, configurations = source.tunable(view)
-            objective = choose_objective(logbook.results.header, metric)
-            run = Search(logbook, configurations, objective, plan, resume=False)
-            return run.planned, self._tuning(run, logbook.results, source)
+            store, configurations = source.tunable(view)
+            objective = choose_objective(store.results.header, metric)
+            run = Search(store, configurations, objective, plan, resume=False)
+            return run.planned, self._tuning(run, store.results, source)
 
         self._start("Tuning", search)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from labkit.experiment import Config, Experiment, Logbook, Results, Value
+from labkit.experiment import Config, Experiment, Results, TrialStore, Value
 from labkit.ui.view import View
 
 Steps = tuple[int, Iterator[object]]  # how many there will be, and the work itself
@@ -40,7 +40,7 @@ class Source(ABC):
         """Fills in the picture."""
 
     @abstractmethod
-    def tunable(self, view: View) -> tuple[Logbook, pd.DataFrame]:
+    def tunable(self, view: View) -> tuple[TrialStore, pd.DataFrame]:
         """What a search writes to, and the configurations that it chooses from."""
 
     @abstractmethod

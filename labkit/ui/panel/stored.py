@@ -10,7 +10,16 @@ import pandas as pd
 
 from labkit.analysis.folding import in_order
 from labkit.errors import LabError
-from labkit.experiment import Config, Experiment, Header, Logbook, Replay, Results, Selection, Value
+from labkit.experiment import (
+    Config,
+    Experiment,
+    Header,
+    Replay,
+    Results,
+    Selection,
+    TrialStore,
+    Value,
+)
 from labkit.experiment.parameter import several
 from labkit.experiment.results_file import Reader
 from labkit.experiment.space import config_at
@@ -65,7 +74,7 @@ class Stored(Source):
                 with suppress(LabError):  # it was meant for another source
                     whole = whole.select({name: given})
         self._whole, header = whole, whole.header
-        same = self._current is not None and self._current.kernel_hash() == header.kernel_hash
+        same = self._current and self._current.has_kernel(header.kernel_hash, header.sources)
         self.experiment = self._current if same else None
         if self._current and header.kernel_hash and not same:
             self.caveat = "The kernel has changed since this was recorded."
@@ -137,10 +146,10 @@ class Stored(Source):
 
         return len(rows), replay()
 
-    def tunable(self, view: View) -> tuple[Logbook, pd.DataFrame]:
+    def tunable(self, view: View) -> tuple[TrialStore, pd.DataFrame]:
         header = self._whole.header
         replay = Replay(Results(header, in_scope(self._whole, view)))
-        return Logbook(replay), replay.configurations()
+        return TrialStore(replay), replay.configurations()
 
     def visit(self, config: Config) -> None:
         if len(self._hidden):

@@ -16,9 +16,9 @@ from labkit.errors import require
 from labkit.tasks.runtimes import count_workers
 from labkit.tasks.synthetic import spin_kernel
 from labkit.workloads.lu import lu_factor, matrices
-from labkit.workloads.lu.hpl_matrix import fill_hpl
-from labkit.workloads.lu.problem import HplProblem, warm_up
-from labkit.workloads.lu.program import lu_program
+from labkit.workloads.lu.cpu.program import lu_program
+from labkit.workloads.lu.hpl.matrix import fill_hpl
+from labkit.workloads.lu.hpl.problem import HplProblem, warm_up
 from labkit.workloads.lu.settings import AUTOMATIC, choose
 
 GPU_SIZES = (8192, 16_384, 32_768)

@@ -9,11 +9,11 @@ import numpy as np
 from labkit.errors import LabError
 from labkit.parallel.ranks import Ranks
 from labkit.workloads.lu import matrices
-from labkit.workloads.lu.cpu import check_size
-from labkit.workloads.lu.distributed import check_size_on_grid, factor_on_grid, residual_on_grid
+from labkit.workloads.lu.cpu.run import check_size
 from labkit.workloads.lu.factors import singular_message
-from labkit.workloads.lu.grid import Grid, open_grid, squarest
 from labkit.workloads.lu.matrix_files import entries, read_matrix
+from labkit.workloads.lu.ranks.grid import Grid, open_grid, squarest
+from labkit.workloads.lu.ranks.run import check_size_on_grid, factor_on_grid, residual_on_grid
 from labkit.workloads.lu.settings import Settings, choose
 from labkit.workloads.lu.solver import factor_with
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from labkit.cli.common import Json, print_json
+from labkit.commands.common import Json, print_json
 from labkit.errors import LabError
 
 Runtime = Annotated[str, typer.Option(help="native, dask or starpu.")]

@@ -12,7 +12,7 @@ import numpy as np
 from labkit import tasks
 from labkit.devices import DeviceInfo
 from labkit.devices.host import BACKEND, cores
-from labkit.devices.source import kernel_source
+from labkit.devices.source import kernel_sources
 from labkit.experiment import (
     Case,
     Config,
@@ -29,9 +29,9 @@ from labkit.parallel import world
 from labkit.tasks.runtimes import MOST_WORKERS
 from labkit.tasks.synthetic import spin_kernel, stepped_program
 from labkit.workloads.lu import matrices
-from labkit.workloads.lu.grid import Grid, open_grid, squarest
-from labkit.workloads.lu.problem import HplProblem, warm_up
-from labkit.workloads.lu.program import PANEL_KINDS
+from labkit.workloads.lu.cpu.program import PANEL_KINDS
+from labkit.workloads.lu.hpl.problem import HplProblem, warm_up
+from labkit.workloads.lu.ranks.grid import Grid, open_grid, squarest
 from labkit.workloads.lu.settings import (
     AUTOMATIC,
     CPU_INNER,
@@ -42,6 +42,7 @@ from labkit.workloads.lu.settings import (
     choose,
 )
 
+_ARITHMETIC = "cpu/panel", "cpu/packed", "cpu/microkernel"
 _BATCHES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 _CONVENTION = "⅔n³ + 1.5n² flops to build the graph, factor and solve, on HPL's matrix"
 _TASK_METRICS = {
@@ -163,7 +164,7 @@ class CpuExperiment(_OnCpu):
         return _Solve(config["n"], choose(**config)).case()
 
     def sources(self) -> Mapping[str, str]:
-        return _python("program", "cpu_kernel", "panel", "packed", "microkernel")
+        return _python("cpu/program", "cpu/kernel", *_ARITHMETIC)
 
 
 class GpuExperiment(Experiment):
@@ -192,8 +193,7 @@ class GpuExperiment(Experiment):
         return _Solve(config["n"], choose(**config, device=workbench.device.info.id)).case()
 
     def sources(self) -> Mapping[str, str]:
-        kernels = {name: kernel_source(name) for name in ("lu_panel.cu", "lu_rows.cl")}
-        return kernels | _python("gpu_kernel", "gpu_program")
+        return kernel_sources("lu_panel.cu", "lu_rows.cl") | _python("gpu/kernel", "gpu/program")
 
 
 class GridExperiment(_OnCpu):
@@ -231,7 +231,7 @@ class GridExperiment(_OnCpu):
         return _Solve(config["n"], settings, grid or None).case("Grid: {} × {}.".format(*shape))
 
     def sources(self) -> Mapping[str, str]:
-        return _python("distributed", "rank_kernels", "panel", "packed", "microkernel")
+        return _python("ranks/run", "ranks/kernels", *_ARITHMETIC)
 
 
 class OverheadExperiment(_OnCpu):

@@ -11,9 +11,19 @@ from labkit.errors import LabError
 from labkit.experiment import Results
 from labkit.tasks import Graph, Trace
 from labkit.ui.figure import COLOURS, FAINT, INK, Figure, new_figure, origin_of, text
-from labkit.workloads.lu.program import PANEL_KINDS
+from labkit.workloads.lu.cpu.program import PANEL_KINDS
 from labkit.workloads.lu.scaling import project
 from labkit.workloads.lu.settings import VARIANTS
+
+__all__ = [
+    "against_cusolver",
+    "overhead",
+    "scaling",
+    "speeds",
+    "task_graph",
+    "task_sizes",
+    "timelines",
+]
 
 _MOST_DRAWN = 300
 _SLICES, _RUN_HEIGHT = 40, 0.65

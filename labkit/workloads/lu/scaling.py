@@ -14,8 +14,10 @@ from scipy.optimize import nnls
 
 from labkit.errors import LabError
 from labkit.folders import DATA
-from labkit.workloads.lu.grid import squarest
 from labkit.workloads.lu.matrices import flops
+from labkit.workloads.lu.ranks.grid import squarest
+
+__all__ = ["hpl_runs", "project"]
 
 
 def _terms(n: int, ranks: int) -> tuple[float, float, float]:

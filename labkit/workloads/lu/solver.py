@@ -9,7 +9,7 @@ import scipy.linalg
 from numpy.typing import ArrayLike
 
 from labkit.workloads.lu import matrices
-from labkit.workloads.lu.cpu import check_size, factor_on_cpu
+from labkit.workloads.lu.cpu.run import check_size, factor_on_cpu
 from labkit.workloads.lu.factors import Factors, singular_message
 from labkit.workloads.lu.settings import AUTOMATIC, Settings, choose
 
@@ -51,7 +51,7 @@ def factor_with(lu: np.ndarray, settings: Settings) -> Factors:
     """Factor a column-major matrix in main memory in place, with none of `factor`'s checks."""
     if not settings.gpu:
         return factor_on_cpu(lu, settings)
-    from labkit.workloads.lu import gpu
+    from labkit.workloads.lu.gpu import run as gpu
 
     matrix = gpu.empty_matrix(len(lu), lu.dtype, settings)
     matrix.set(lu)
@@ -67,7 +67,7 @@ def lu_factor(
     A CuPy array is factored on its own GPU, and gives CuPy arrays.
     """
     if on_gpu := hasattr(a, "__cuda_array_interface__"):
-        from labkit.workloads.lu import gpu
+        from labkit.workloads.lu.gpu import run as gpu
     factors = (gpu.factor_resident if on_gpu else factor)(a, overwrite_a, check_finite, **options)
     if factors.info:
         warnings.warn(singular_message(factors.info), scipy.linalg.LinAlgWarning, stacklevel=2)

@@ -12,7 +12,7 @@ from labkit.devices.ceilings import measure_ceilings
 from labkit.errors import require
 from labkit.experiment import Workbench
 from labkit.meters.timing import Timer, wall_ms
-from labkit.parallel import open_team
+from labkit.parallel import open_device_group
 from labkit.workloads.nbody.experiment import FLOPS_A_PAIR, ForceExperiment, Integration
 from labkit.workloads.nbody.force import DirectSum, default_tuning
 from labkit.workloads.nbody.problem import Problem
@@ -56,7 +56,7 @@ def _hermite_run(wanted: str | None) -> Outcome:
     """By the wall clock, from particles on the host to particles on the host."""
     device = open_device(wanted)
     count = _RUN_COUNT[device.info.kind]
-    run = Integration(open_team(device), device, plummer(count), _PRECISION, _RUN_UNTIL)
+    run = Integration(open_device_group(device), device, plummer(count), _PRECISION, _RUN_UNTIL)
     taken_ms = wall_ms(device, run.reset) + wall_ms(device, run.run)
     wrong = run.check()
     kernel_rate, kernel_wrong = _kernel_rate(device)

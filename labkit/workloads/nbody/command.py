@@ -6,11 +6,12 @@ from typing import Annotated, Any
 
 import typer
 
-from labkit.cli import common, runs
+from labkit.commands import common
 from labkit.errors import LabError, unknown
-from labkit.parallel import open_team, world
+from labkit.parallel import open_device_group, world
 from labkit.workloads.nbody.hermite import Hermite, Progress
 from labkit.workloads.particles import Particles, plummer, read_particles
+from labkit.workloads.particles import command_steps as runs
 from labkit.workloads.tree import Leapfrog
 
 _METHODS = {"hermite": Hermite, "tree": Leapfrog}
@@ -60,7 +61,7 @@ def command(
         shared = {"softening": softening, "gravity": gravity, "eta": eta, "max_steps": max_steps}
         own = {"precision": precision, "theta": theta, "quadrupole": quadrupole, "dt": dt}
         settings = _settings(start, method, {**shared, **own})
-        run = _METHODS[method](start, **settings, device=open_team(device, devices))
+        run = _METHODS[method](start, **settings, device=open_device_group(device, devices))
         report = {"particles": len(start), "method": method, **_integrate(run, stops)}
         if world().rank > 0:
             return
@@ -116,7 +117,7 @@ def _integrate(run: Hermite | Leapfrog, stops: runs.Stops) -> dict[str, Any]:
         **runs.energy_report(before, run.energy() if moved else before),
         **run.settings,
         **work,
-        **runs.team_report(run.team, split, note),
+        **runs.devices_report(run.device_group, split, note),
     }
 
 

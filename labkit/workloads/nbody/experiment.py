@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from labkit.devices import Device, DeviceInfo
-from labkit.devices.source import kernel_source
+from labkit.devices.source import kernel_sources
 from labkit.experiment import (
     Case,
     Config,
@@ -19,7 +19,7 @@ from labkit.experiment import (
     Workbench,
 )
 from labkit.experiment.experiment import backend_parameter
-from labkit.parallel import Team
+from labkit.parallel import DeviceGroup
 from labkit.workloads import device_counts
 from labkit.workloads.nbody.force import DirectSum, Tuning, default_tuning
 from labkit.workloads.nbody.hermite import Hermite
@@ -125,7 +125,7 @@ class ForceExperiment(Experiment):
         return Case(direct.run, check, work, poison=poison, main_kernel="force")
 
     def sources(self) -> Mapping[str, str]:
-        return {"nbody_force.cl": kernel_source("nbody_force.cl")}
+        return kernel_sources("nbody_force.cl")
 
 
 def _solved(count: int) -> tuple[Particles, np.ndarray, np.ndarray]:
@@ -137,26 +137,33 @@ def _solved(count: int) -> tuple[Particles, np.ndarray, np.ndarray]:
 class Integration:
     """One configuration of `nbody-run`. Its time covers the first forces, and the last download.
 
-    Energies are summed on `judge`: all of the CPU, where the team has only some of its cores.
+    Energies are summed on `judge`: all of the CPU, where the group has only some of its cores.
     """
 
     def __init__(
-        self, team: Team, judge: Device, start: Particles, precision: str, until: float
+        self,
+        device_group: DeviceGroup,
+        judge: Device,
+        start: Particles,
+        precision: str,
+        until: float,
     ) -> None:
-        self.team, self.judge, self.start = team, judge, start
+        self.device_group, self.judge, self.start = device_group, judge, start
         self.precision, self.until = precision, until
         self.measured: dict[str, float] = {}
         # PoCL finishes compiling a kernel at its first launch, which must not be in the timed run.
-        Hermite(plummer(2), precision=precision, device=team).advance(2**-12)
+        Hermite(plummer(2), precision=precision, device=device_group).advance(2**-12)
 
     def reset(self) -> None:
-        self.hermite = Hermite(self.start, precision=self.precision, device=self.team)
-        self.team.ranks.barrier()
+        self.hermite = Hermite(self.start, precision=self.precision, device=self.device_group)
+        self.device_group.ranks.barrier()
 
     def run(self) -> None:
-        self.team.clock.restart()
+        self.device_group.clock.restart()
         self.hermite.advance(self.until)
-        self.measured |= device_counts.split_metrics(self.team, self.team.clock.read())
+        self.measured |= device_counts.split_metrics(
+            self.device_group, self.device_group.clock.read()
+        )
         self.measured["block_steps"] = self.hermite.progress.block_steps
 
     def run_briefly(self) -> None:
@@ -180,7 +187,7 @@ class Integration:
         return Work(FLOPS_A_PAIR["jerk"] * pairs, None, pairs, _roof(self.precision))
 
     def _energy(self, particles: Particles) -> float:
-        ranks = self.team.ranks
+        ranks = self.device_group.ranks
         return ranks.broadcast(
             energy(particles, device=self.judge).total if ranks.rank == 0 else None
         )
@@ -223,8 +230,8 @@ class RunExperiment(Experiment):
 
     def prepare(self, workbench: Workbench, config: Config) -> Case:
         device, start = workbench.device, plummer(config["n"])
-        team = device_counts.team_for(device, config)
-        whole = Integration(team, device, start, config["precision"], config["until"])
+        device_group = device_counts.device_group_for(device, config)
+        whole = Integration(device_group, device, start, config["precision"], config["until"])
         return Case(
             whole.run,
             whole.check,
@@ -234,11 +241,11 @@ class RunExperiment(Experiment):
             main_kernel="force",
             metered=whole.run_briefly,
             measurements=lambda: whole.measured,
-            note=device_counts.sharing_note(team),
+            note=device_counts.sharing_note(device_group),
         )
 
     def sources(self) -> Mapping[str, str]:
-        return {name: kernel_source(name) for name in ("nbody_force.cl", "nbody_hermite.cl")}
+        return kernel_sources("nbody_force.cl", "nbody_hermite.cl")
 
 
 EXPERIMENTS = [ForceExperiment(), RunExperiment()]

@@ -14,6 +14,8 @@ from labkit.experiment import Results
 from labkit.ui.figure import COLOURS, FAINT, SCALE, Figure, new_figure, origin_of, text
 from labkit.workloads.particles import Particles
 
+__all__ = ["cluster", "energy_errors", "gflops_against_n", "time_steps"]
+
 # A browser redraws this many points smoothly.
 _MOST_DRAWN = 4096
 _FRAME_MS = 80

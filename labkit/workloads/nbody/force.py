@@ -8,10 +8,13 @@ from labkit.devices import Device, Kernel, open_device
 from labkit.devices.info import DeviceInfo
 from labkit.devices.occupancy import resident_blocks
 from labkit.errors import LabError
+from labkit.rounding import ceil_div
 from labkit.workloads.lanes import vector_lanes
 from labkit.workloads.nbody.problem import NEAR, Problem
 from labkit.workloads.particles.gravity import check_double_precision
 from labkit.workloads.particles.state import Particles
+
+__all__ = ["Tuning"]
 
 # Control, in kernels/nbody.h.
 CONTROL = np.dtype(
@@ -89,7 +92,7 @@ class ForceKernel:
         fields = 4 + 3 * jerk + 3 * (problem.precision == "double-single") + near_only
         # A Packet is padded to whole vectors, and to 16 bytes.
         packet_bytes = -(-fields * lanes * np.dtype(problem.real).itemsize // 16) * 16
-        self.packets = device.zeros(-(-count // lanes) * packet_bytes, np.uint8)
+        self.packets = device.zeros(ceil_div(count, lanes) * packet_bytes, np.uint8)
         self.active = device.upload(np.arange(count, dtype=np.int32))
         self.control = device.empty(CONTROL.itemsize, np.uint8)
         self.settings = np.zeros(1, CONTROL)
@@ -104,7 +107,7 @@ class ForceKernel:
             groups,
             tuning.group,
             self.packets,
-            np.int32(-(-problem.massive // lanes)),
+            np.int32(ceil_div(problem.massive, lanes)),
             self.active,
             self.control,
             problem.kernel_softening2,
@@ -144,7 +147,7 @@ class DirectSum:
         table = np.column_stack([particles.mass, particles.position, particles.velocity])
         rows = device.upload(table[problem.order])
         kernel.set(count=count)
-        groups = -(-count // PLAIN_GROUP)
+        groups = ceil_div(count, PLAIN_GROUP)
         kernel.program["load"](groups, PLAIN_GROUP, rows, kernel.control, kernel.packets)
         device.synchronize()
         self.totals = device.empty((count, kernel.outputs), np.float64)

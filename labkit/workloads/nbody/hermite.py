@@ -10,7 +10,8 @@ import numpy as np
 
 from labkit.devices import Device
 from labkit.errors import LabError
-from labkit.parallel import Team, open_team
+from labkit.parallel import DeviceGroup, open_device_group
+from labkit.released import keep_old_names
 from labkit.workloads.nbody import stepper as rows
 from labkit.workloads.nbody.first_steps import first_steps, nearest_massive
 from labkit.workloads.nbody.force import NOBODY, Tuning
@@ -46,6 +47,7 @@ class Progress:
     shortest_step: float
 
 
+@keep_old_names
 class Hermite:
     """A run of fourth-order Hermite integration, with power-of-two block time steps.
 
@@ -63,7 +65,7 @@ class Hermite:
         eta: float | None = None,
         gravity: float = 1.0,
         max_steps: float = MAX_STEPS,
-        device: Device | Team | str | None = None,
+        device: Device | DeviceGroup | str | None = None,
         devices: int = 1,
         tuning: Tuning | None = None,
     ) -> None:
@@ -74,8 +76,10 @@ class Hermite:
             raise LabError(f"max_steps is {max_steps}; it must be 1 or more.")
         self._problem = Problem(particles, precision, softening, gravity)
         self._max_steps = max_steps
-        self.team = device if isinstance(device, Team) else open_team(device, devices)
-        self._stepper = Stepper(self.team, self._problem, tuning)
+        self.device_group = (
+            device if isinstance(device, DeviceGroup) else open_device_group(device, devices)
+        )
+        self._stepper = Stepper(self.device_group, self._problem, tuning)
         self._state: np.ndarray | None = None
         self._interrupted = False
         self.particles = replace(particles, internal_energy=None, settings=self.settings)
@@ -97,7 +101,7 @@ class Hermite:
         return self._row(rows.STEPS).astype(np.int64)
 
     def energy(self) -> Energy:
-        problem, device = self._problem, self.team.devices[0]
+        problem, device = self._problem, self.device_group.devices[0]
         return energy(
             self.particles, softening=problem.softening, gravity=problem.gravity, device=device
         )
@@ -191,7 +195,7 @@ class Hermite:
             # Steps queued past the end do nothing, but each still costs its launches.
             affordable = batch * _LOOK_EVERY_SECONDS / (time.perf_counter() - began)
             wanted = min(2 * batch, affordable, (span - now) / step / 2, _LONGEST_BATCH)
-            batch = self.team.ranks.broadcast(max(int(wanted), 4))
+            batch = self.device_group.ranks.broadcast(max(int(wanted), 4))
 
     def _check_pace(self, earlier: Progress, until: float) -> None:
         """Stop a run that a few particles would hold up for days."""

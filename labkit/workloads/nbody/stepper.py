@@ -1,9 +1,10 @@
-"""Block steps on a team of devices. The host queues them, and looks only now and then."""
+"""Block steps on a group of devices. The host queues them, and looks only now and then."""
 
 import numpy as np
 
 from labkit.devices import Device
-from labkit.parallel import Team
+from labkit.parallel import DeviceGroup
+from labkit.rounding import ceil_div
 from labkit.workloads.nbody.force import PLAIN_GROUP, ForceKernel, Tuning
 from labkit.workloads.nbody.problem import Problem
 
@@ -30,7 +31,12 @@ class _Member:
         units = device.info.limits.multiprocessors
         self._launches = (
             program["predict"].bind(
-                -(-count // PLAIN_GROUP), PLAIN_GROUP, *shared, *share, force.packets, force.active
+                ceil_div(count, PLAIN_GROUP),
+                PLAIN_GROUP,
+                *shared,
+                *share,
+                force.packets,
+                force.active,
             ),
             force.launch,
             program["correct"].bind(
@@ -51,46 +57,46 @@ class _Member:
 
 
 class Stepper:
-    def __init__(self, team: Team, problem: Problem, tuning: Tuning | None) -> None:
-        self._team = team
+    def __init__(self, device_group: DeviceGroup, problem: Problem, tuning: Tuning | None) -> None:
+        self._device_group = device_group
         self._members = [
-            _Member(device, problem, tuning, member, team.size)
-            for device, member in zip(team.devices, team.members, strict=True)
+            _Member(device, problem, tuning, member, device_group.size)
+            for device, member in zip(device_group.devices, device_group.members, strict=True)
         ]
 
     def write_state(self, state: np.ndarray, first_row: int = 0) -> None:
-        with self._team.clock.transferring():
+        with self._device_group.clock.transferring():
             for member in self._members:
                 member.device.write(member.state, state, first_row * state.shape[1])
 
     def read_state(self) -> np.ndarray:
-        with self._team.clock.transferring():
+        with self._device_group.clock.transferring():
             return self._members[0].device.download(self._members[0].state)
 
     def set(self, **fields: float) -> None:
-        with self._team.clock.transferring():
+        with self._device_group.clock.transferring():
             for member in self._members:
                 member.force.read()
                 member.force.set(**fields)
 
     def take(self, block_steps: int) -> np.void:
         """Up to this many block steps, and then the run's Control."""
-        if self._team.size == 1:
+        if self._device_group.size == 1:
             self._take_alone(block_steps)
         else:
             self._take_together(block_steps)
-        with self._team.clock.transferring():
+        with self._device_group.clock.transferring():
             return self._members[0].force.read()
 
     def _take_alone(self, block_steps: int) -> None:
         (member,) = self._members
-        with self._team.clock.computing():
+        with self._device_group.clock.computing():
             for _ in range(block_steps):
                 member.correct_own_share()
                 member.commit()
 
     def _take_together(self, block_steps: int) -> None:
-        clock = self._team.clock
+        clock = self._device_group.clock
         for taken in range(block_steps):
             with clock.computing():
                 for member in self._members:
@@ -98,7 +104,7 @@ class Stepper:
                         member.commit()
                     member.correct_own_share()
             with clock.transferring():
-                pooled = self._team.concatenate([m.own_updates() for m in self._members])
+                pooled = self._device_group.concatenate([m.own_updates() for m in self._members])
                 message = np.vstack([np.full(FIELDS, len(pooled)), pooled])
                 for member in self._members:
                     member.device.write(member.updates, message)

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Protocol
 import typer
 
 from labkit.errors import LabError
-from labkit.parallel import Team, TimeSplit
+from labkit.parallel import DeviceGroup, TimeSplit
 from labkit.workloads.particles import Particles, write_particles
 from labkit.workloads.particles.files import check_destination
 
@@ -25,7 +25,7 @@ _MOST_SNAPSHOTS = 100_000
 
 
 class Run(Protocol):
-    team: Team
+    device_group: DeviceGroup
 
     def advance(self, until: float, watch: Watch | None = None) -> Particles: ...
 
@@ -57,14 +57,14 @@ def _stops(start: float, until: float, every: float | None, out: Path | None) ->
 
 
 def advance_through(run: Run, stops: Stops, describe: Callable[[Any], str]) -> TimeSplit:
-    is_first_rank = run.team.ranks.rank == 0
+    is_first_rank = run.device_group.ranks.rank == 0
     watch = progress_line(stops[-1][0], describe) if is_first_rank else None
-    run.team.clock.restart()
+    run.device_group.clock.restart()
     for stop, path in stops:
         reached = run.advance(stop, watch)
         if path and is_first_rank:
             write_particles(reached, path)
-    return run.team.clock.read()
+    return run.device_group.clock.read()
 
 
 def shared_steps(now: Any) -> str:
@@ -104,13 +104,13 @@ def energy_report(before: Any, after: Any) -> dict[str, float]:
     }
 
 
-def team_report(team: Team, split: TimeSplit, *notes: str | None) -> dict[str, Any]:
-    sharing = team.sharing and f"{team.sharing}, so these times show no speed-up."
+def devices_report(group: DeviceGroup, split: TimeSplit, *notes: str | None) -> dict[str, Any]:
+    sharing = group.sharing and f"{group.sharing}, so these times show no speed-up."
     return {
         **vars(split),
-        "device": team.devices[0].info.name,
-        "devices": team.size,
-        "ranks": team.ranks.size,
+        "device": group.devices[0].info.name,
+        "devices": group.size,
+        "ranks": group.ranks.size,
         "notes": [note for note in (sharing, *notes) if note],
     }
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from labkit.devices import Device, open_device
 from labkit.errors import LabError, LaunchError, unknown
+from labkit.rounding import ceil_div
 from labkit.workloads.lanes import vector_lanes
 from labkit.workloads.precision.formats import FORMATS, OPERATIONS, Format, from_words
 
@@ -40,11 +41,11 @@ class Arithmetic:
             raise LaunchError(f"{device.info.name} has no double precision. Use double-single.")
         lanes, group = vector_lanes(device, form.real), 256 if device.info.kind == "gpu" else 1
         self._device, self._count = device, a.shape[1]
-        vectors = -(-self._count // lanes)
+        vectors = ceil_div(self._count, lanes)
         # The kernel's division is b / x, so that a chain of them has no fixed divisor to invert.
         rows = np.vstack([b, a] if operation == "divide" else [a, b])
         operands = np.pad(rows, [(0, 0), (0, vectors * lanes - self._count)], "wrap")
-        groups = -(-max(vectors, repetition.items) // group)
+        groups = ceil_div(max(vectors, repetition.items), group)
         self.results = device.empty((2, repetition.chains * groups * group * lanes), form.real)
         self.operations = self.results.shape[1] * repetition.depth * repetition.rounds
         defines = {

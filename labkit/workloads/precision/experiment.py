@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from labkit.devices import Device, DeviceInfo
-from labkit.devices.source import kernel_source
+from labkit.devices.source import kernel_sources
 from labkit.experiment import Case, Config, Experiment, Metric, Parameter, Space, Work, Workbench
 from labkit.experiment.experiment import backend_parameter
 from labkit.workloads.precision.arithmetic import Arithmetic, Repetition
@@ -120,7 +120,7 @@ class PrecisionExperiment(Experiment):
         )
 
     def sources(self) -> Mapping[str, str]:
-        return {"precision.cl": kernel_source("precision.cl")}
+        return kernel_sources("precision.cl")
 
 
 EXPERIMENTS = [PrecisionExperiment()]

@@ -4,6 +4,8 @@ from labkit.errors import LabError
 from labkit.experiment import Results
 from labkit.ui.figure import FAINT, Figure, new_figure, origin_of, text
 
+__all__ = ["throughput_against_digits"]
+
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up")
 
 

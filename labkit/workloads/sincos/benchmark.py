@@ -14,11 +14,11 @@ import numpy as np
 
 from labkit.bench.outcome import Benchmark, Outcome
 from labkit.devices import Array, Device, find_device, open_device
+from labkit.devices.source import kernel_file
 from labkit.errors import require
-from labkit.experiment import LiveRunner, Logbook, Settings
+from labkit.experiment import LiveRunner, Settings, TrialStore
 from labkit.experiment.checks import mismatch_on_device
 from labkit.experiment.sweep import Sweep
-from labkit.folders import KERNELS
 from labkit.meters.timing import REPEATS, Timer
 from labkit.workloads.sincos.experiment import Sincos, mismatch, problem
 from labkit.workloads.sincos.solver import BEST_ITEMS, BEST_THREADS, tuned_launch
@@ -89,11 +89,11 @@ def _sweep(wanted: str | None) -> Outcome:
         start = time.perf_counter()
         with (
             contextlib.closing(LiveRunner(Sincos(), info, Settings(REPEATS))) as runner,
-            Logbook(runner, Path(folder) / "sweep.jsonl") as logbook,
+            TrialStore(runner, Path(folder) / "sweep.jsonl") as store,
         ):
             configurations = runner.configurations({"size": SIZE, "loops": 0})
-            finished = [time.perf_counter() for _ in Sweep(logbook, configurations, _OUR_TRIALS)]
-        frame = logbook.results.frame
+            finished = [time.perf_counter() for _ in Sweep(store, configurations, _OUR_TRIALS)]
+        frame = store.results.frame
         blocks = frame[["bx", "by", "bz"]].drop_duplicates().sample(_THEIR_TRIALS, random_state=0)
         theirs = _kernel_tuner_rate(tuner, int(info.id.partition(":")[2]), blocks.to_numpy())
     complete = frame.reindex(columns=["sm_efficiency"])["sm_efficiency"].notna()  # so also ok
@@ -110,7 +110,7 @@ def _sweep(wanted: str | None) -> Outcome:
 
 def _kernel_tuner_rate(tuner: Any, index: int, blocks: Any) -> float:
     x, y = np.random.default_rng(0).uniform(-100, 100, (2, SIZE**3)).astype(np.float32)
-    source = (KERNELS / "peer_sincos.cu").read_text(encoding="utf-8")
+    source = kernel_file("peer_sincos.cu").read_text(encoding="utf-8")
     shapes = {tuple(block) for block in blocks.tolist()}
     sides = {f"block_size_{a}": sorted({s[i] for s in shapes}) for i, a in enumerate("xyz")}
     runtime = require("cupy", "cuda").cuda.runtime

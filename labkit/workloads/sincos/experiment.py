@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labkit.devices import Array, Device, DeviceInfo
+from labkit.devices.source import kernel_file
 from labkit.experiment import Case, Config, Experiment, Space, Work, Workbench
 from labkit.experiment.checks import mismatch_on_device
-from labkit.folders import KERNELS
 from labkit.workloads.sincos.solver import dimensions, talk_launch, tuned_launch, vector_width
 from labkit.workloads.sincos.space import WARP, sincos_space
 
@@ -90,7 +90,7 @@ class Sincos(Experiment):
 
     def sources(self) -> Mapping[str, str]:
         numba = {name: _numba_source(name) for name in ("kernels.py", "vectors.py")}
-        return {**numba, "sincos.cl": (KERNELS / "sincos.cl").read_text(encoding="utf-8")}
+        return {**numba, "sincos.cl": kernel_file("sincos.cl").read_text(encoding="utf-8")}
 
     def listing(self, config: Config, backend: str) -> str:
         if backend == "opencl":

@@ -1,6 +1,6 @@
 """Fits the launch model to some recorded sizes, and judges it on the rest.
 
-`python -m labkit.bench.launch_model` prints the constants and the errors.
+`python -m labkit.workloads.sincos.launch_model` prints the constants and the errors.
 """
 
 from dataclasses import astuple

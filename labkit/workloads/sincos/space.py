@@ -9,6 +9,7 @@ import numpy as np
 from labkit.devices import DeviceInfo
 from labkit.experiment import Constraint, Parameter, Space
 from labkit.experiment.experiment import backend_parameter
+from labkit.rounding import ceil_div
 from labkit.workloads.sincos.solver import BEST_ITEMS
 
 WARP, MOST_THREADS, MOST_BZ, MOST_GX, MOST_GYZ = 32, 1024, 64, 2**31 - 1, 65535
@@ -22,13 +23,9 @@ def divisors(number: int) -> tuple[int, ...]:
     return tuple(sorted({*small, *(number // d for d in small)}))
 
 
-def _ceil(a: int, b: int) -> int:
-    return -(-a // b)
-
-
 def _threads_needed(size: int, loops: int, items: int) -> int:
     # With three loops one thread does everything, and its warp is padded.
-    return WARP if loops == 3 else _ceil(size ** (3 - loops), items)
+    return WARP if loops == 3 else ceil_div(size ** (3 - loops), items)
 
 
 def _grid_sides(fit: str, blocks: int) -> list[int]:
@@ -144,9 +141,9 @@ def sincos_space(device: DeviceInfo) -> Space:
     quantities: dict[str, Callable[..., int]] = {
         "needed": _threads_needed,
         "threads": lambda bx, by, bz: bx * by * bz,
-        "blocks_needed": lambda needed, threads: _ceil(needed, threads),
-        "layer": lambda blocks_needed, gz: _ceil(blocks_needed, gz),
-        "row": lambda layer, gy: _ceil(layer, gy),
+        "blocks_needed": lambda needed, threads: ceil_div(needed, threads),
+        "layer": lambda blocks_needed, gz: ceil_div(blocks_needed, gz),
+        "row": lambda layer, gy: ceil_div(layer, gy),
         "spare": lambda blocks_needed, gy, gz: blocks_needed % (gy * gz),
     }
     return Space(_parameters(device), constraints, quantities)
@@ -155,5 +152,5 @@ def sincos_space(device: DeviceInfo) -> Space:
 def _grid_mismatch(gx: int, gy: int, gz: int, threads: int, needed: int) -> str:
     return (
         f"grid ({gx}, {gy}, {gz}) of blocks of {threads} has {gx * gy * gz * threads:,} threads, "
-        f"and the work needs {needed:,}: that is {_ceil(needed, threads):,} blocks"
+        f"and the work needs {needed:,}: that is {ceil_div(needed, threads):,} blocks"
     )

@@ -6,7 +6,7 @@ from typing import Any
 from labkit.bench.outcome import Benchmark, Outcome
 from labkit.devices import Device, open_device
 from labkit.meters.timing import wall_ms
-from labkit.parallel import open_team
+from labkit.parallel import open_device_group
 from labkit.workloads.sph import white_dwarf
 from labkit.workloads.sph.experiment import StarSteps
 from labkit.workloads.sph.physics import Physics
@@ -22,7 +22,7 @@ def _steps(
 ) -> tuple[dict[str, Any], str | None]:
     before = _bytes_in_use(device)
     tuning = default_tuning(device.info)
-    star = StarSteps(open_team(device), white_dwarf(count), Physics.neighbours, tuning)
+    star = StarSteps(open_device_group(device), white_dwarf(count), Physics.neighbours, tuning)
     for _ in range(settling):
         star.run()
     step_ms = statistics.median(wall_ms(device, star.run) for _ in range(timed))

@@ -8,10 +8,11 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from labkit.cli import common, runs
+from labkit.commands import common
 from labkit.errors import LabError, unknown
-from labkit.parallel import open_team, world
+from labkit.parallel import open_device_group, world
 from labkit.workloads.particles import Particles, read_particles
+from labkit.workloads.particles import command_steps as runs
 from labkit.workloads.sph import Sph, evrard, sedov, sod, white_dwarf
 from labkit.workloads.sph.run import RELAXATION
 from labkit.workloads.tree.stepping import MAX_STEPS
@@ -66,7 +67,7 @@ def command(
         run = Sph(
             start,
             max_steps=max_steps,
-            device=open_team(device, devices),
+            device=open_device_group(device, devices),
             eos=eos,
             gamma=gamma,
             polytropic_constant=polytropic_constant,
@@ -126,7 +127,7 @@ def _evolve(run: Sph, stops: runs.Stops, is_foreign: bool) -> dict[str, Any]:
         "bisected": run.bisected,
         "unsolved": run.unsolved,
         "phase_ms": phases,
-        **runs.team_report(run.team, split, *notes),
+        **runs.devices_report(run.device_group, split, *notes),
     }
 
 

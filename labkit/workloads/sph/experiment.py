@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from labkit.devices import DeviceInfo
+from labkit.devices.source import kernel_sources
 from labkit.experiment import Case, Config, Experiment, Metric, Parameter, Space, Work, Workbench
 from labkit.experiment.experiment import backend_parameter
-from labkit.parallel import Team
+from labkit.parallel import DeviceGroup
 from labkit.workloads import device_counts
 from labkit.workloads.particles import Particles
 from labkit.workloads.sph.fluid import parcels_of
@@ -17,8 +18,8 @@ from labkit.workloads.sph.problems import white_dwarf
 from labkit.workloads.sph.reference import density_at
 from labkit.workloads.sph.stepper import PHASES, Stepper
 from labkit.workloads.tree import trials
-from labkit.workloads.tree.crew import Crew
 from labkit.workloads.tree.gravity import Tuning, default_tuning
+from labkit.workloads.tree.tree_devices import TreeDevices
 
 _FLOPS = {"density": 30, "forces": 80}  # for one pair within a support
 _SPH_FILES = ("sph_forces.cl", "sph_density.cl", "sph_step.cl")
@@ -27,14 +28,16 @@ _IMBALANCE = 0.2  # of pressure and gravity. A star fresh from its lattice has u
 
 
 class StarSteps:
-    """A star on a team's devices. Each run is the next step of its evolution."""
+    """A star on a group of devices. Each run is the next step of its evolution."""
 
-    def __init__(self, team: Team, star: Particles, neighbours: float, tuning: Tuning) -> None:
+    def __init__(
+        self, group: DeviceGroup, star: Particles, neighbours: float, tuning: Tuning
+    ) -> None:
         self.star, self.physics = star, Physics.of(star, {"neighbours": neighbours})
-        self.stepper = Stepper(Crew(team), star, self.physics, tuning)
+        self.stepper = Stepper(TreeDevices(group), star, self.physics, tuning)
         self.stepper.write(star.position, parcels_of(star))
         self.stepper.step(0.0)
-        self.log = trials.PhaseLog(self.stepper.crew)
+        self.log = trials.PhaseLog(self.stepper.tree_devices)
         self.measured: dict[str, float] = {}
 
     def run(self) -> None:
@@ -109,23 +112,23 @@ class SphExperiment(Experiment):
 
     def prepare(self, workbench: Workbench, config: Config) -> Case:
         star = workbench.keep("star", config["n"], lambda: white_dwarf(config["n"]))
-        team = device_counts.team_for(workbench.device, config)
+        group = device_counts.device_group_for(workbench.device, config)
         tuning = replace(default_tuning(workbench.device.info), block=config["block"])
-        steps = StarSteps(team, star, config["neighbours"], tuning)
+        steps = StarSteps(group, star, config["neighbours"], tuning)
         return Case(
             steps.run,
             steps.check,
             steps.work,
-            team.ranks.barrier,
+            group.ranks.barrier,
             steps.poison,
             wall_clock=True,
             main_kernel="sum_forces",
             measurements=lambda: steps.measured | steps.log.median(),
-            note=device_counts.sharing_note(team),
+            note=device_counts.sharing_note(group),
         )
 
     def sources(self) -> Mapping[str, str]:
-        return trials.sources_of([*_SPH_FILES, *trials.TREE_FILES])
+        return kernel_sources(*_SPH_FILES, *trials.TREE_FILES)
 
 
 EXPERIMENTS = [SphExperiment()]

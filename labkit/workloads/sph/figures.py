@@ -14,6 +14,8 @@ from labkit.workloads.sph.degenerate import SOLAR_MASS, hydrostatic_star
 from labkit.workloads.sph.reference import spline
 from labkit.workloads.sph.stepper import PHASES
 
+__all__ = ["density_slice", "phases", "radial_profile", "step_tables"]
+
 _KM = 1e5
 _PIXELS = 100
 _MOST_DRAWN = 3000
@@ -125,7 +127,9 @@ def _steps(results: Results) -> pd.DataFrame:
 
 
 def _origin(star: Sph) -> str:
-    return f"{len(star.particles):,} particles, computed on {star.team.devices[0].info.name}"
+    return (
+        f"{len(star.particles):,} particles, computed on {star.device_group.devices[0].info.name}"
+    )
 
 
 def _short_name(results: Results) -> str:

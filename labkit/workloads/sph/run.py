@@ -11,14 +11,15 @@ import pandas as pd
 
 from labkit.devices import Device
 from labkit.errors import LabError
-from labkit.parallel import Team
+from labkit.parallel import DeviceGroup
+from labkit.released import keep_old_names
 from labkit.workloads.particles.state import Particles
 from labkit.workloads.sph.fluid import BISECTED, UNSOLVED, parcels_of
 from labkit.workloads.sph.physics import Physics
 from labkit.workloads.sph.stepper import Stepper
-from labkit.workloads.tree.crew import Crew
 from labkit.workloads.tree.gravity import default_tuning
 from labkit.workloads.tree.stepping import MAX_STEPS, Pace, Progress
+from labkit.workloads.tree.tree_devices import TreeDevices
 
 RELAXATION = 4.0  # dynamical times
 Watch = Callable[[Progress], None]
@@ -35,6 +36,7 @@ class Energy:
         return self.kinetic + self.thermal + self.potential
 
 
+@keep_old_names
 class Sph:
     """A run of smoothed particle hydrodynamics, with one Courant step for all particles.
 
@@ -51,7 +53,7 @@ class Sph:
         particles: Particles,
         *,
         max_steps: float = MAX_STEPS,
-        device: Device | Team | str | None = None,
+        device: Device | DeviceGroup | str | None = None,
         devices: int = 1,
         **physics: Any,
     ) -> None:
@@ -66,9 +68,12 @@ class Sph:
                 "these particles have no internal energy, so they are not an ideal gas. Give a "
                 "snapshot with gas, a table with a column u, or another equation of state."
             )
-        crew = Crew(device, devices)
-        self.team, tuning = crew.team, default_tuning(crew.team.devices[0].info)
-        self._stepper = Stepper(crew, particles, self.physics, tuning)
+        tree_devices = TreeDevices(device, devices)
+        self.device_group, tuning = (
+            tree_devices.device_group,
+            default_tuning(tree_devices.device_group.devices[0].info),
+        )
+        self._stepper = Stepper(tree_devices, particles, self.physics, tuning)
         self.particles, self.progress = particles, Progress(particles.time, 0, math.nan)
         self.bisected = self.unsolved = 0
         self._parcels = parcels_of(particles)
@@ -103,7 +108,7 @@ class Sph:
     @property
     def phase_ms(self) -> dict[str, float]:
         """The time that each phase has taken so far, by the wall clock."""
-        return dict(self._stepper.crew.phase_ms)
+        return dict(self._stepper.tree_devices.phase_ms)
 
     def energy(self) -> Energy:
         """Summed in double precision. The potential at each particle is the tree's."""
@@ -158,7 +163,7 @@ class Sph:
     def _step(self, dt: float, kept: float = 1.0) -> None:
         stepper = self._stepper
         stepper.step(dt, kept)
-        if stepper.unsolved and not self.unsolved and self.team.ranks.rank == 0:
+        if stepper.unsolved and not self.unsolved and self.device_group.ranks.rank == 0:
             first = np.argmax(stepper.read()[1]["outcome"] & UNSOLVED)
             warnings.warn(
                 f"no smoothing length gives {self.physics.neighbours:g} neighbours' mass for "

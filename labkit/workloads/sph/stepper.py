@@ -1,4 +1,4 @@
-"""One SPH step on a crew of devices."""
+"""One SPH step on a group of devices."""
 
 import math
 
@@ -8,8 +8,8 @@ from labkit.errors import LabError
 from labkit.workloads.particles.state import Particles
 from labkit.workloads.sph.fluid import Fluid
 from labkit.workloads.sph.physics import Physics
-from labkit.workloads.tree.crew import Crew
 from labkit.workloads.tree.gravity import Gravity, Tuning
+from labkit.workloads.tree.tree_devices import TreeDevices
 
 PHASES = ("build", "density", "pressure", "forces", "gravity", "integration")
 
@@ -17,13 +17,18 @@ PHASES = ("build", "density", "pressure", "forces", "gravity", "integration")
 class Stepper:
     """After each step, `longest_step` is the Courant limit on the next."""
 
-    def __init__(self, crew: Crew, particles: Particles, physics: Physics, tuning: Tuning) -> None:
-        self.crew, self.physics = crew, physics
-        self.fluids = [Fluid(device, particles, physics, tuning) for device in crew.team.devices]
+    def __init__(
+        self, tree_devices: TreeDevices, particles: Particles, physics: Physics, tuning: Tuning
+    ) -> None:
+        self.tree_devices, self.physics = tree_devices, physics
+        self.fluids = [
+            Fluid(device, particles, physics, tuning)
+            for device in tree_devices.device_group.devices
+        ]
         self.gravity = None
         if physics.gravity:
             trees = [fluid.tree for fluid in self.fluids]
-            self.gravity = Gravity(crew, trees, physics.law, tuning, particles.name)
+            self.gravity = Gravity(tree_devices, trees, physics.law, tuning, particles.name)
         self.longest_step = math.nan
         self.bisected = self.unsolved = 0  # smoothing lengths, in the last step
 
@@ -38,25 +43,29 @@ class Stepper:
 
     def step(self, dt: float, kept: float = 1.0) -> None:
         """A step of no length finds densities and forces. Velocities are multiplied by `kept`."""
-        crew, fluids, gravity = self.crew, self.fluids, self.gravity
-        with crew.working("integration"):
+        tree_devices, fluids, gravity = self.tree_devices, self.fluids, self.gravity
+        with tree_devices.working("integration"):
             for fluid in fluids:
                 fluid.drift(dt)
-        crew.together("build", (fluid.tree.build() for fluid in fluids))
+        tree_devices.together("build", (fluid.tree.build() for fluid in fluids))
         groups = [fluid.groups for fluid in fluids]
-        shared_out = list(zip(fluids, crew.team.shares(groups[0].count), strict=True))
-        crew.together("density", (fluid.find_densities(share) for fluid, share in shared_out))
-        crew.exchange([fluid.searches for fluid in fluids], groups)
-        with crew.working("pressure"):
+        shared_out = list(
+            zip(fluids, tree_devices.device_group.shares(groups[0].count), strict=True)
+        )
+        tree_devices.together(
+            "density", (fluid.find_densities(share) for fluid, share in shared_out)
+        )
+        tree_devices.exchange([fluid.searches for fluid in fluids], groups)
+        with tree_devices.working("pressure"):
             for fluid in fluids:
                 fluid.find_pressures(dt)
-        with crew.working("forces"):
+        with tree_devices.working("forces"):
             for fluid, share in shared_out:
                 fluid.find_forces(share)
-        crew.exchange([fluid.rates for fluid in fluids], groups)
+        tree_devices.exchange([fluid.rates for fluid in fluids], groups)
         if gravity:
             gravity.walk()
-        with crew.working("integration"):
+        with tree_devices.working("integration"):
             for member, fluid in enumerate(fluids):
                 if gravity:
                     fluid.finish(gravity.fields[member], gravity.acceleration_unit, dt, kept)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from labkit.devices import Device, DeviceInfo
+from labkit.devices.source import kernel_sources
 from labkit.experiment import Case, Config, Experiment, Metric, Parameter, Space, Work, Workbench
 from labkit.experiment.experiment import backend_parameter
 from labkit.meters.timing import wall_ms
@@ -13,9 +14,9 @@ from labkit.workloads.nbody.force import DirectSum
 from labkit.workloads.nbody.problem import Problem
 from labkit.workloads.particles import Particles, plummer
 from labkit.workloads.tree import trials
-from labkit.workloads.tree.crew import Crew
 from labkit.workloads.tree.gravity import FLOPS, GROUP_SIZES, LEAF_SIZES, Gravity, Law, Tuning
 from labkit.workloads.tree.reference import Reference
+from labkit.workloads.tree.tree_devices import TreeDevices
 
 # Beyond these, the direct sum takes too long to be timed beside every sweep.
 _MOST_SUMMED = {"gpu": 2**19, "cpu": 2**15}
@@ -62,12 +63,12 @@ class TreeExperiment(Experiment):
         device, count = workbench.device, config["n"]
         sphere = workbench.keep("sphere", count, lambda: plummer(count))
         reference = workbench.keep("reference", count, lambda: Reference(device, sphere))
-        crew = Crew(device_counts.team_for(device, config))
+        tree_devices = TreeDevices(device_counts.device_group_for(device, config))
         law = Law(config["theta"], quadrupole=config["order"] == "quadrupole")
         tuning = Tuning(config["leaf"], config["group"], config["block"])
-        field = Gravity.with_trees(crew, sphere.position, sphere.mass, law, tuning)
+        field = Gravity.with_trees(tree_devices, sphere.position, sphere.mass, law, tuning)
         measured: dict[str, float] = {}
-        log = trials.PhaseLog(crew)
+        log = trials.PhaseLog(tree_devices)
 
         def solve() -> None:
             field.build()
@@ -90,8 +91,8 @@ class TreeExperiment(Experiment):
         def work() -> Work:
             counted = field.interactions()
             measured["interactions"] = (counted.nodes + counted.particles) / count
-            if crew.team.size == 1 and count <= _MOST_SUMMED[device.info.kind]:
-                alone = crew.team.devices[0]
+            if tree_devices.device_group.size == 1 and count <= _MOST_SUMMED[device.info.kind]:
+                alone = tree_devices.device_group.devices[0]
                 measured["direct_time"] = workbench.keep(
                     "direct", count, lambda: _direct_ms(alone, sphere)
                 )
@@ -102,16 +103,16 @@ class TreeExperiment(Experiment):
             lambda: log.run(solve),
             check,
             work,
-            crew.team.ranks.barrier,
+            tree_devices.device_group.ranks.barrier,
             poison,
             wall_clock=True,
             main_kernel="walk",
             measurements=lambda: measured | log.median(),
-            note=device_counts.sharing_note(crew.team),
+            note=device_counts.sharing_note(tree_devices.device_group),
         )
 
     def sources(self) -> Mapping[str, str]:
-        return trials.sources_of(trials.TREE_FILES)
+        return kernel_sources(*trials.TREE_FILES)
 
 
 def _direct_ms(device: Device, sphere: Particles) -> float:

@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 
 from labkit.devices import Device
 from labkit.errors import LabError
-from labkit.parallel import Team
+from labkit.parallel import DeviceGroup
 from labkit.workloads.particles.state import check_count
-from labkit.workloads.tree.crew import Crew
 from labkit.workloads.tree.gravity import Gravity, Law, default_tuning
+from labkit.workloads.tree.tree_devices import TreeDevices
 
 _PAGE_DOUBLES, _TOUCHING_THREADS = 512, 6
 
@@ -25,7 +25,7 @@ def accelerations(
     quadrupole: bool = True,
     leaf: int | None = None,
     group: int | None = None,
-    device: Device | Team | str | None = None,
+    device: Device | DeviceGroup | str | None = None,
     devices: int = 1,
 ) -> np.ndarray:
     """Each particle's acceleration, (N, 3), from positions (N, 3) and one mass or N.
@@ -34,7 +34,7 @@ def accelerations(
     number in each process: under mpiexec all ranks must make this call, and all get the result.
     """
     law, position = Law(theta, softening, gravity, quadrupole), as_positions(position)
-    field = built(position, mass, law, Crew(device, devices), leaf, group)
+    field = built(position, mass, law, TreeDevices(device, devices), leaf, group)
     result = np.empty(position.shape)
     with ThreadPoolExecutor(_TOUCHING_THREADS) as meanwhile:
         # One thread would take longer to bring in a large array's pages than a GPU takes to walk.
@@ -54,22 +54,29 @@ def potentials(
     quadrupole: bool = True,
     leaf: int | None = None,
     group: int | None = None,
-    device: Device | Team | str | None = None,
+    device: Device | DeviceGroup | str | None = None,
     devices: int = 1,
 ) -> np.ndarray:
     """The potential at each particle from all the others. The arguments are `accelerations`'."""
     law = Law(theta, softening, gravity, quadrupole)
-    field = built(position, mass, law, Crew(device, devices), leaf, group)
+    field = built(position, mass, law, TreeDevices(device, devices), leaf, group)
     field.walk(potential=True)
     return field.potentials()
 
 
 def built(
-    position: ArrayLike, mass: ArrayLike, law: Law, crew: Crew, leaf: int | None, group: int | None
+    position: ArrayLike,
+    mass: ArrayLike,
+    law: Law,
+    tree_devices: TreeDevices,
+    leaf: int | None,
+    group: int | None,
 ) -> Gravity:
     points = as_positions(position)
-    tuning = default_tuning(crew.team.devices[0].info, leaf, group)
-    field = Gravity.with_trees(crew, points, one_each("mass", mass, len(points)), law, tuning)
+    tuning = default_tuning(tree_devices.device_group.devices[0].info, leaf, group)
+    field = Gravity.with_trees(
+        tree_devices, points, one_each("mass", mass, len(points)), law, tuning
+    )
     field.build()
     return field
 

@@ -7,6 +7,8 @@ from labkit.experiment import Results
 from labkit.ui.figure import COLOURS, FAILED, FAINT, INK, Figure, new_figure, origin_of
 from labkit.workloads.tree.inspection import Anatomy
 
+__all__ = ["accuracy", "cells", "crossover", "walk"]
+
 
 def cells(tree: Anatomy) -> Figure:
     """Every cell, seen down the z axis. It is clearest for particles that lie in a plane."""

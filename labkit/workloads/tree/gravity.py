@@ -8,9 +8,9 @@ import numpy as np
 
 from labkit.devices import Array, Device, DeviceInfo
 from labkit.errors import LabError
-from labkit.workloads.tree.crew import Crew
 from labkit.workloads.tree.layout import WARP, dealt, over
 from labkit.workloads.tree.octree import Octree
+from labkit.workloads.tree.tree_devices import TreeDevices
 
 LEAF_SIZES = range(1, 257)
 GROUP_SIZES = tuple(2**power for power in range(9))
@@ -74,17 +74,23 @@ class Interactions:
 
 
 class Gravity:
-    """The walk over one tree for each of a crew's devices. `name` words a particle's index."""
+    """The walk over one tree for each of the devices. `name` words a particle's index."""
 
     def __init__(
         self,
-        crew: Crew,
+        tree_devices: TreeDevices,
         trees: Sequence[Octree],
         law: Law,
         tuning: Tuning,
         name: Callable[[int], str] = "particle {}".format,
     ) -> None:
-        self.crew, self.trees, self.law, self.tuning, self._name = crew, trees, law, tuning, name
+        self.tree_devices, self.trees, self.law, self.tuning, self._name = (
+            tree_devices,
+            trees,
+            law,
+            tuning,
+            name,
+        )
         self.groups = [tree.groups[tuning.group] for tree in trees]
         # In sorted order and tree units: the acceleration, and minus the potential.
         self.fields = [tree.device.empty((tree.count, 4), np.float32) for tree in trees]
@@ -93,7 +99,7 @@ class Gravity:
     @classmethod
     def with_trees(
         cls,
-        crew: Crew,
+        tree_devices: TreeDevices,
         position: np.ndarray,
         mass: np.ndarray,
         law: Law,
@@ -110,12 +116,12 @@ class Gravity:
                 group_sizes=[tuning.group],
                 least_edge=law.softening,
             )
-            for device in crew.team.devices
+            for device in tree_devices.device_group.devices
         ]
-        return cls(crew, trees, law, tuning, name)
+        return cls(tree_devices, trees, law, tuning, name)
 
     def build(self) -> None:
-        self.crew.together("build", (tree.build() for tree in self.trees))
+        self.tree_devices.together("build", (tree.build() for tree in self.trees))
 
     def walk(self, potential: bool = False) -> None:
         if self.law.softening == 0 and (pair := self.trees[0].coincident_pair()):
@@ -125,10 +131,12 @@ class Gravity:
                     *map(self._name, pair)
                 )
             )
-        with self.crew.working("gravity"):
-            for member, share in enumerate(self.crew.team.shares(self.groups[0].count)):
+        with self.tree_devices.working("gravity"):
+            for member, share in enumerate(
+                self.tree_devices.device_group.shares(self.groups[0].count)
+            ):
                 self._launch(member, share, potential)
-        self.crew.exchange(self.fields, self.groups)
+        self.tree_devices.exchange(self.fields, self.groups)
 
     @property
     def acceleration_unit(self) -> np.float64:
@@ -160,13 +168,13 @@ class Gravity:
 
     def interactions(self) -> Interactions:
         """Of the last walk, on all devices together. Lanes that held no particle do not count."""
-        team, totals = self.crew.team, np.zeros(2, np.int64)
-        groups = team.devices[0].download(self.groups[0].array)
+        device_group, totals = self.tree_devices.device_group, np.zeros(2, np.int64)
+        groups = device_group.devices[0].download(self.groups[0].array)
         sizes = (groups["end"] - groups["first"]).astype(np.int64)
-        for member, share in enumerate(team.shares(self.groups[0].count)):
+        for member, share in enumerate(device_group.shares(self.groups[0].count)):
             own = slice(share.start, share.stop)
-            totals += sizes[own] @ team.devices[member].download(self._tallies[member])[own]
-        return Interactions(*np.sum(team.ranks.allgather(totals), axis=0).tolist())
+            totals += sizes[own] @ device_group.devices[member].download(self._tallies[member])[own]
+        return Interactions(*np.sum(device_group.ranks.allgather(totals), axis=0).tolist())
 
     def _launch(self, member: int, share: range, potential: bool) -> None:
         tree, groups, block = self.trees[member], self.groups[member].array, self.tuning.block

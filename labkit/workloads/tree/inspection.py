@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 
 from labkit.devices import Device
 from labkit.errors import LabError
-from labkit.workloads.tree.crew import Crew
 from labkit.workloads.tree.fields import built
 from labkit.workloads.tree.gravity import Law
 from labkit.workloads.tree.layout import ROOT
+from labkit.workloads.tree.tree_devices import TreeDevices
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ def anatomy(
     device: Device | str | None = None,
 ) -> Anatomy:
     """Build the tree on a device, and fetch its nodes."""
-    tree = built(position, mass, Law(theta), Crew(device), leaf, None).trees[0]
+    tree = built(position, mass, Law(theta), TreeDevices(device), leaf, None).trees[0]
     nodes = tree.device.download(tree.nodes)[: tree.node_count]
     origin, per_length = tree.frame["centre"], tree.frame["per_length"]
 

@@ -7,6 +7,7 @@ import numpy as np
 from labkit.devices import Device, Kernel, Launch
 from labkit.devices.device import Argument
 from labkit.errors import LabError
+from labkit.rounding import ceil_div
 
 ROOT = 2.0**20
 WARP = 32
@@ -42,7 +43,7 @@ def finish(stages: Stages) -> None:
 def over(kernel: Kernel, items: int, *arguments: Argument) -> Launch:
     """A launch with a work-item for each item."""
     block = 128
-    return kernel.bind(max(-(-items // block), 1), block, *arguments)
+    return kernel.bind(max(ceil_div(items, block), 1), block, *arguments)
 
 
 def dealt(device: Device, group: int) -> dict[str, int]:

@@ -9,14 +9,15 @@ import numpy as np
 
 from labkit.devices import Array, Device
 from labkit.errors import LabError
-from labkit.parallel import Team
+from labkit.parallel import DeviceGroup
+from labkit.released import keep_old_names
 from labkit.workloads.particles.gravity import Energy, energy
 from labkit.workloads.particles.state import Particles
-from labkit.workloads.tree.crew import Crew
 from labkit.workloads.tree.fields import potentials
 from labkit.workloads.tree.gravity import Gravity, Law, default_tuning
 from labkit.workloads.tree.layout import over
 from labkit.workloads.tree.stepping import MAX_STEPS, Pace, Progress
+from labkit.workloads.tree.tree_devices import TreeDevices
 
 # Up to these counts the energy is summed over all pairs, in seconds. Above them, a strict tree.
 _MOST_SUMMED = {"gpu": 2**20, "cpu": 2**17}
@@ -30,6 +31,7 @@ class _Arrays:
     strongest: Array
 
 
+@keep_old_names
 class Leapfrog:
     """A run of kick-drift-kick steps. The particles stay on the device between stops.
 
@@ -49,7 +51,7 @@ class Leapfrog:
         eta: float = 0.05,
         dt: float | None = None,
         max_steps: float = MAX_STEPS,
-        device: Device | Team | str | None = None,
+        device: Device | DeviceGroup | str | None = None,
         devices: int = 1,
     ) -> None:
         if not 0 < eta <= 1:
@@ -59,10 +61,13 @@ class Leapfrog:
         self.law, self.eta, self.dt = Law(theta, softening, gravity, bool(quadrupole)), eta, dt
         self.particles, self._pace = particles, Pace(max_steps)
         self.progress = Progress(particles.time, 0, math.nan)
-        crew = Crew(device, devices)
-        self.team, tuning = crew.team, default_tuning(crew.team.devices[0].info)
+        tree_devices = TreeDevices(device, devices)
+        self.device_group, tuning = (
+            tree_devices.device_group,
+            default_tuning(tree_devices.device_group.devices[0].info),
+        )
         self._field = Gravity.with_trees(
-            crew, particles.position, particles.mass, self.law, tuning, particles.name
+            tree_devices, particles.position, particles.mass, self.law, tuning, particles.name
         )
         self._arrays = [
             _Arrays(
@@ -70,7 +75,7 @@ class Leapfrog:
                 each.empty(particles.position.shape, np.float64),
                 each.empty(1, np.float64),
             )
-            for each in self.team.devices
+            for each in self.device_group.devices
         ]
         self._mean_mass = particles.mass.sum() / max(np.count_nonzero(particles.mass), 1)
         self._strongest: float | None = None  # None while the device does not hold `particles`
@@ -81,11 +86,13 @@ class Leapfrog:
         return asdict(self.law) | ({"eta": self.eta} if self.dt is None else {"dt": self.dt})
 
     def energy(self) -> Energy:
-        now, device = self.particles, self.team.devices[0]
+        now, device = self.particles, self.device_group.devices[0]
         law: dict[str, Any] = {"softening": self.law.softening, "gravity": self.law.gravity}
         if len(now) <= _MOST_SUMMED[device.info.kind]:
             return energy(now, **law, device=device)
-        depth = potentials(now.position, now.mass, theta=_ENERGY_THETA, **law, device=self.team)
+        depth = potentials(
+            now.position, now.mass, theta=_ENERGY_THETA, **law, device=self.device_group
+        )
         return Energy(now.mass @ np.square(now.velocity).sum(axis=1) / 2, now.mass @ depth / 2)
 
     def advance(self, until: float, watch: Callable[[Progress], None] | None = None) -> Particles:
@@ -105,7 +112,7 @@ class Leapfrog:
             strongest, now = self._kick(after.step), after
             if watch:
                 watch(now)
-        device = self.team.devices[0]
+        device = self.device_group.devices[0]
         self.particles = replace(
             self.particles,
             position=device.download(self._field.trees[0].position),
@@ -148,14 +155,14 @@ class Leapfrog:
         field = self._field
         field.build()
         field.walk()
-        with field.crew.working("integration"):
+        with field.tree_devices.working("integration"):
             for member, (tree, own) in enumerate(zip(field.trees, self._arrays, strict=True)):
                 field.unsort_accelerations(member, own.acceleration)
                 tree.device.fill(own.strongest, 0)
                 state = own.velocity, own.acceleration, np.int32(tree.count), np.float64(dt)
                 kernel = tree.device.build("tree_motion.cl")["kick"]
                 over(kernel, tree.count, *state, own.strongest)()
-        strongest = float(self.team.devices[0].download(self._arrays[0].strongest)[0])
+        strongest = float(self.device_group.devices[0].download(self._arrays[0].strongest)[0])
         if not math.isfinite(strongest):
             raise LabError("an acceleration overflows double precision. Check the units.")
         return strongest

@@ -3,6 +3,7 @@
 import numpy as np
 
 from labkit.devices import Array, Device, Launch, Program
+from labkit.rounding import ceil_div
 
 _DIGIT_BITS = 8
 _MOST_SCAN_RUNS = 1024
@@ -24,8 +25,8 @@ def _runs(device: Device, count: int, most: int) -> tuple[int, np.int32]:
     """How many runs to cut the input into, and their length."""
     if device.info.kind != "gpu":
         most = device.info.limits.multiprocessors
-    length = -(-count // (most * _SHORTEST_RUN)) * _SHORTEST_RUN
-    return -(-count // length), np.int32(length)
+    length = ceil_div(count, most * _SHORTEST_RUN) * _SHORTEST_RUN
+    return ceil_div(count, length), np.int32(length)
 
 
 def scan_launches(device: Device, values: Array) -> list[Launch]:

@@ -1,4 +1,4 @@
-"""A team on one tree. Every member builds all of it, and walks it for a share of the groups."""
+"""Devices that share one tree. Each builds all of it, and walks it for a share of the groups."""
 
 import time
 from collections import defaultdict
@@ -8,24 +8,26 @@ from contextlib import contextmanager
 import numpy as np
 
 from labkit.devices import Array, Device
-from labkit.parallel import Team, open_team
+from labkit.parallel import DeviceGroup, open_device_group
 from labkit.workloads.tree.layout import Stages
 from labkit.workloads.tree.octree import Groups
 
 _DONE = object()
 
 
-class Crew:
+class TreeDevices:
     """`phase_ms` holds running totals by the wall clock, with exchanges as a phase of their own."""
 
-    def __init__(self, device: Device | Team | str | None, devices: int = 1) -> None:
-        self.team = device if isinstance(device, Team) else open_team(device, devices)
+    def __init__(self, device: Device | DeviceGroup | str | None, devices: int = 1) -> None:
+        self.device_group = (
+            device if isinstance(device, DeviceGroup) else open_device_group(device, devices)
+        )
         self.phase_ms: defaultdict[str, float] = defaultdict(float)
 
     @contextmanager
     def working(self, phase: str) -> Iterator[None]:
         """Queue kernels inside this. Leaving it waits for them."""
-        with self._timing(phase), self.team.clock.computing():
+        with self._timing(phase), self.device_group.clock.computing():
             yield
 
     def together(self, phase: str, each_device: Iterable[Stages]) -> None:
@@ -36,17 +38,19 @@ class Crew:
 
     def exchange(self, arrays: Sequence[Array], groups: Sequence[Groups]) -> None:
         """Each device has written its own groups' particles. Give every device all of them."""
-        team = self.team
-        if team.size == 1:
+        device_group = self.device_group
+        if device_group.size == 1:
             return
-        with self._timing("exchange"), team.clock.transferring():
-            parts, shares = [], team.shares(groups[0].count)
-            for device, array, own, share in zip(team.devices, arrays, groups, shares, strict=True):
+        with self._timing("exchange"), device_group.clock.transferring():
+            parts, shares = [], device_group.shares(groups[0].count)
+            for device, array, own, share in zip(
+                device_group.devices, arrays, groups, shares, strict=True
+            ):
                 rows, width = own.particles_in(device, share), array.size // array.shape[0]
                 part = device.download(array, rows.start * width, len(rows) * width)
                 parts.append(part.view(np.int32))
-            whole = team.concatenate(parts).view(arrays[0].dtype)
-            for device, array in zip(team.devices, arrays, strict=True):
+            whole = device_group.concatenate(parts).view(arrays[0].dtype)
+            for device, array in zip(device_group.devices, arrays, strict=True):
                 device.write(array, whole)
 
     @contextmanager

@@ -3,17 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping
 
 from labkit.devices import DeviceInfo
-from labkit.devices.source import kernel_source
 from labkit.experiment import Metric, Parameter
 from labkit.workloads import device_counts
-from labkit.workloads.tree.crew import Crew
 from labkit.workloads.tree.gravity import default_tuning
+from labkit.workloads.tree.tree_devices import TreeDevices
 
 TREE_FILES = ("tree_walk.cl", "tree_walk_warp.cl", "tree_build.cl", "tree_sort.cl")
-
-
-def sources_of(files: Iterable[str]) -> dict[str, str]:
-    return {name: kernel_source(name) for name in files}
 
 
 def count_parameter(least: int, most: int, usual: int, what: str) -> Parameter:
@@ -38,17 +33,19 @@ def phase_metrics(phases: Iterable[str]) -> Mapping[str, Metric]:
 class PhaseLog:
     """The metrics of `phase_metrics`, for each of a trial's runs."""
 
-    def __init__(self, crew: Crew) -> None:
-        self._crew = crew
+    def __init__(self, tree_devices: TreeDevices) -> None:
+        self._tree_devices = tree_devices
         self._runs: list[tuple[float, dict[str, float]]] = []
 
     def run(self, work: Callable[[], object]) -> None:
-        crew = self._crew
-        crew.phase_ms.clear()
-        crew.team.clock.restart()
+        tree_devices = self._tree_devices
+        tree_devices.phase_ms.clear()
+        tree_devices.device_group.clock.restart()
         work()
-        phases = {f"{phase}_time": taken for phase, taken in crew.phase_ms.items()}
-        split = device_counts.split_metrics(crew.team, crew.team.clock.read())
+        phases = {f"{phase}_time": taken for phase, taken in tree_devices.phase_ms.items()}
+        split = device_counts.split_metrics(
+            tree_devices.device_group, tree_devices.device_group.clock.read()
+        )
         self._runs.append((sum(phases.values()), phases | split))
 
     def median(self) -> dict[str, float]:

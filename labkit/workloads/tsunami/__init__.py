@@ -1,11 +1,11 @@
 """Tsunami propagation by the MOST scheme, from a fault to a gauge."""
 
-from labkit.workloads.tsunami.etopo import fetch_etopo
-from labkit.workloads.tsunami.fault_table import read_faults
-from labkit.workloads.tsunami.faults import Fault
-from labkit.workloads.tsunami.grids import read_grid, read_surface
-from labkit.workloads.tsunami.scenes import generated_basin
+from labkit.workloads.tsunami.bathymetry.etopo import fetch_etopo
+from labkit.workloads.tsunami.bathymetry.grids import read_grid, read_surface
+from labkit.workloads.tsunami.bathymetry.scenes import generated_basin
 from labkit.workloads.tsunami.solver import simulate
+from labkit.workloads.tsunami.sources.fault_table import read_faults
+from labkit.workloads.tsunami.sources.faults import Fault
 
 __all__ = [
     "Fault",

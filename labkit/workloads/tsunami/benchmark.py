@@ -5,9 +5,9 @@ from labkit.devices import open_device
 from labkit.devices.ceilings import measure_ceilings
 from labkit.errors import LabError
 from labkit.meters.timing import Timer
-from labkit.parallel import open_team
-from labkit.workloads.tsunami.course import Course
-from labkit.workloads.tsunami.ladder import default_rung
+from labkit.parallel import open_device_group
+from labkit.workloads.tsunami.scheme.checked_run import CheckedRun
+from labkit.workloads.tsunami.scheme.kernel_shape import default_kernel_shape
 from labkit.workloads.tsunami.space import TALK_SIZES, TALK_STEPS, memory_rule
 
 BYTES_PER_CELL = 28
@@ -21,10 +21,10 @@ def _against_copy(wanted: str | None, kernel: str) -> Outcome:
     size, steps = (TALK_SIZES[-1], TALK_STEPS) if gpu else (_CPU_SIZE, _CPU_STEPS)
     if problem := memory_rule(device.info).breach({"size": size, "precision": "single"}):
         raise LabError(f"{problem}.")
-    rung = default_rung(device.info, (size, size), kernel, "single", record=False)
-    course = Course(open_team(device), size, rung)
-    timing = Timer(device).by_events(lambda: course.ocean.advance(steps), course.reset)
-    wrong = course.check()
+    shape = default_kernel_shape(device.info, (size, size), kernel, "single", record=False)
+    checked_run = CheckedRun(open_device_group(device), size, shape)
+    timing = Timer(device).by_events(lambda: checked_run.stepper.advance(steps), checked_run.reset)
+    wrong = checked_run.check()
     copy_gbs = measure_ceilings(device).bandwidth_gbs
     return Outcome(
         size**2 * steps / timing.median_ms / 1e6,
@@ -34,7 +34,7 @@ def _against_copy(wanted: str | None, kernel: str) -> Outcome:
         device.info.name,
         wrong,
         {"size": size, "steps": steps, "copy_gbs": copy_gbs, "backend": device.info.backend}
-        | vars(rung),
+        | vars(shape),
     )
 
 

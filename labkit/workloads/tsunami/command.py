@@ -8,7 +8,7 @@ import typer
 import xarray as xr
 
 from labkit.api.progress import progress
-from labkit.cli import common
+from labkit.commands import common
 from labkit.errors import LabError
 from labkit.parallel import world
 from labkit.workloads.tsunami import read_faults, read_grid, read_surface, simulate

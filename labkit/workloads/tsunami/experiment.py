@@ -4,32 +4,47 @@ from collections.abc import Mapping
 from dataclasses import fields
 
 from labkit.devices import DeviceInfo
+from labkit.devices.source import kernel_file, kernel_sources
 from labkit.experiment import Case, Config, Experiment, Metric, Parameter, Space, Work, Workbench
 from labkit.experiment.experiment import backend_parameter
-from labkit.folders import KERNELS as KERNEL_FOLDER
-from labkit.parallel import Team, open_team
+from labkit.parallel import DeviceGroup, open_device_group
 from labkit.workloads import device_counts
-from labkit.workloads.tsunami.course import Course
-from labkit.workloads.tsunami.ladder import FLOPS_PER_CELL, KERNELS, MARCHING, Rung, default_rung
+from labkit.workloads.tsunami.scheme.checked_run import CheckedRun
+from labkit.workloads.tsunami.scheme.kernel_shape import (
+    FLOPS_PER_CELL,
+    KERNELS,
+    MARCHING,
+    KernelShape,
+    default_kernel_shape,
+)
 from labkit.workloads.tsunami.space import ladder_space, memory_rule, problem_parameters
 
-_FILES = ("most_sweep.cl", "most_march.cl", "most.h", "most_lanes.h", "most_record.h")
 CELL_TIME = {"cell_time": Metric("s", "min", "seconds for one cell's time step, as in the talk")}
 
 
-def _course(workbench: Workbench, team: Team, config: Config, rung: Rung) -> Course:
+def _checked_run(
+    workbench: Workbench, group: DeviceGroup, config: Config, kernel_shape: KernelShape
+) -> CheckedRun:
     size, record = config["size"], bool(config.get("record"))
     # The halo is a whole number of trips deep, so it matters once there is one.
-    key = size, rung.precision, record, team.devices, rung.trip if team.size > 1 else 0
-    course = workbench.keep("course", key, lambda: Course(team, size, rung, record))
-    for strip in course.ocean.strips:
-        strip.use(rung)
-    return course
+    key = (
+        size,
+        kernel_shape.precision,
+        record,
+        group.devices,
+        kernel_shape.trip if group.size > 1 else 0,
+    )
+    checked_run = workbench.keep("run", key, lambda: CheckedRun(group, size, kernel_shape, record))
+    for strip in checked_run.stepper.strips:
+        strip.use(kernel_shape)
+    return checked_run
 
 
-def _work(config: Config, rung: Rung) -> Work:
+def _work(config: Config, kernel_shape: KernelShape) -> Work:
     cells = config["size"] ** 2 * config["steps"]
-    return Work(FLOPS_PER_CELL * cells, rung.bytes_per_cell * cells, cells, rung.precision)
+    return Work(
+        FLOPS_PER_CELL * cells, kernel_shape.bytes_per_cell * cells, cells, kernel_shape.precision
+    )
 
 
 def _cell_time(metrics: Mapping[str, float | None]) -> dict[str, float]:
@@ -44,10 +59,11 @@ class _Most(Experiment):
     )
 
     def sources(self) -> Mapping[str, str]:
-        return {name: (KERNEL_FOLDER / name).read_text(encoding="utf-8") for name in _FILES}
+        return kernel_sources("most_sweep.cl", "most_march.cl")
 
     def listing(self, config: Config, backend: str) -> str:
-        return self.sources()["most_march.cl" if config["kernel"] in MARCHING else "most_sweep.cl"]
+        file = "most_march.cl" if config["kernel"] in MARCHING else "most_sweep.cl"
+        return kernel_file(file).read_text(encoding="utf-8")
 
 
 class Ladder(_Most):
@@ -61,15 +77,19 @@ class Ladder(_Most):
         return ladder_space(device)
 
     def prepare(self, workbench: Workbench, config: Config) -> Case:
-        rung = Rung(**{field.name: config[field.name] for field in fields(Rung)})
-        course = _course(workbench, open_team(workbench.device), config, rung)
+        kernel_shape = KernelShape(
+            **{field.name: config[field.name] for field in fields(KernelShape)}
+        )
+        checked_run = _checked_run(
+            workbench, open_device_group(workbench.device), config, kernel_shape
+        )
         return Case(
-            run=lambda: course.ocean.advance(config["steps"]),
-            reset=course.reset,
-            poison=course.poison,
-            check=course.check,
-            work=_work(config, rung),
-            metered=lambda: course.ocean.advance(2 * rung.trip),
+            run=lambda: checked_run.stepper.advance(config["steps"]),
+            reset=checked_run.reset,
+            poison=checked_run.poison,
+            check=checked_run.check,
+            work=_work(config, kernel_shape),
+            metered=lambda: checked_run.stepper.advance(2 * kernel_shape.trip),
             derived=_cell_time,
         )
 
@@ -82,8 +102,8 @@ class Strips(_Most):
     shown = ("rate", "exchange_time")
 
     def space(self, device: DeviceInfo) -> Space:
-        best = default_rung(device, (1, 1), None, "single").kernel
-        kernel = Parameter("kernel", KERNELS, (best,), "the rung of the ladder, in its usual shape")
+        best = default_kernel_shape(device, (1, 1), None, "single").kernel
+        kernel = Parameter("kernel", KERNELS, (best,), "which MOST kernel runs, in its usual shape")
         parameters = [*problem_parameters(device), backend_parameter(device), kernel]
         return Space(
             [*parameters, *device_counts.device_parameters(device)],
@@ -94,34 +114,36 @@ class Strips(_Most):
         return device_counts.ranks_for(config)
 
     def prepare(self, workbench: Workbench, config: Config) -> Case:
-        asked = device_counts.team_for(workbench.device, config)
+        asked = device_counts.device_group_for(workbench.device, config)
         shape = config["size"] // asked.size, config["size"]
-        rung = default_rung(asked.devices[0].info, shape, config["kernel"], config["precision"])
-        course = _course(workbench, asked, config, rung)
-        team, split = course.ocean.team, {}
+        kernel_shape = default_kernel_shape(
+            asked.devices[0].info, shape, config["kernel"], config["precision"]
+        )
+        checked_run = _checked_run(workbench, asked, config, kernel_shape)
+        group, split = checked_run.stepper.device_group, {}
 
         def reset() -> None:
-            course.reset()
-            for device in team.devices:
+            checked_run.reset()
+            for device in group.devices:
                 device.synchronize()
-            team.ranks.barrier()
+            group.ranks.barrier()
 
         def run() -> None:
-            team.clock.restart()
-            course.ocean.advance_clocked(config["steps"])
-            split.update(device_counts.split_metrics(team, team.clock.read()))
+            group.clock.restart()
+            checked_run.stepper.advance_clocked(config["steps"])
+            split.update(device_counts.split_metrics(group, group.clock.read()))
 
         return Case(
             run=run,
             reset=reset,
-            poison=course.poison,
-            check=course.check,
-            work=_work(config, rung),
+            poison=checked_run.poison,
+            check=checked_run.check,
+            work=_work(config, kernel_shape),
             wall_clock=True,
-            metered=lambda: course.ocean.advance(2 * rung.trip),
+            metered=lambda: checked_run.stepper.advance(2 * kernel_shape.trip),
             measurements=lambda: split,
             derived=_cell_time,
-            note=device_counts.sharing_note(team),
+            note=device_counts.sharing_note(group),
         )
 
 

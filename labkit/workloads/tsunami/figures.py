@@ -11,8 +11,10 @@ from labkit.errors import LabError, unknown
 from labkit.experiment import Results, Trial
 from labkit.ui.figure import COLOURS, FAINT, INK, Figure, new_figure, origin_of, text
 from labkit.ui.roofline import roofline
-from labkit.workloads.tsunami.ladder import KERNELS
+from labkit.workloads.tsunami.scheme.kernel_shape import KERNELS
 from labkit.workloads.tsunami.space import TALK_SIZES
+
+__all__ = ["gauge_traces", "ladder_rates", "ladder_roofline", "wave_animation", "wave_map"]
 
 _LAND = "#b9b39f"
 # Larger grids are thinned to about this many cells, so that a browser can hold the figure.
@@ -133,17 +135,19 @@ def ladder_rates(results: Results, published: Sequence[Results] = ()) -> Figure:
 
 
 def ladder_roofline(results: Results) -> Figure:
-    """Each rung at its fastest shape, on the largest grid of the results."""
+    """Each kernel at its fastest shape, on the largest grid of the results."""
     size = _passed(results).frame["size"].max()
-    rungs: dict[str, Trial] = {}
+    kernel_shapes: dict[str, Trial] = {}
     trials = _passed(results).select({"size": size}).trials()
-    for trial in sorted(trials, key=_rung_then_time):
+    for trial in sorted(trials, key=_kernel_then_time):
         kernel, trip = trial.config["kernel"], trial.config["trip"]
-        rungs.setdefault(kernel if trip == 1 else f"{trip} steps a trip", trial)
-    return roofline(rungs, results.header, f"The ladder under the roofline, at {size:,}² cells")
+        kernel_shapes.setdefault(kernel if trip == 1 else f"{trip} steps a trip", trial)
+    return roofline(
+        kernel_shapes, results.header, f"The ladder under the roofline, at {size:,}² cells"
+    )
 
 
-def _rung_then_time(trial: Trial) -> tuple[int, int, float]:
+def _kernel_then_time(trial: Trial) -> tuple[int, int, float]:
     return KERNELS.index(trial.config["kernel"]), trial.config["trip"], trial.metrics["cell_time"]
 
 

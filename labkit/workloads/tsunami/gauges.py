@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from labkit.errors import LabError
-from labkit.workloads.tsunami.coordinates import (
+from labkit.workloads.tsunami.bathymetry.coordinates import (
     SAME_NODE,
     SPHERE,
     axes,

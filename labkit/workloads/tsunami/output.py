@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from labkit.workloads.tsunami.conditioning import Conditioned
+from labkit.workloads.tsunami.bathymetry.conditioning import Conditioned
 from labkit.workloads.tsunami.gauges import first_crest
-from labkit.workloads.tsunami.sea import Sea
+from labkit.workloads.tsunami.scheme.problem import Problem
 
 FORMAT = 1
 _AXIS_UNITS = {"lon": "degrees_east", "lat": "degrees_north", "x": "m", "y": "m"}
@@ -18,7 +18,7 @@ _AXIS_UNITS = {"lon": "degrees_east", "lat": "degrees_north", "x": "m", "y": "m"
 class Outcome:
     """What came off the devices. `traces` has a row a gauge and a column a step, from step 0."""
 
-    sea: Sea
+    problem: Problem
     fields: np.ndarray
     peaks: np.ndarray
     arrival_steps: np.ndarray
@@ -35,7 +35,7 @@ def dataset(
     notes: Sequence[str],
     ran_on: Mapping[str, object],
 ) -> xr.Dataset:
-    sea, step_minutes = outcome.sea, outcome.sea.dt / 60
+    problem, step_minutes = outcome.problem, outcome.problem.dt / 60
     minutes = np.arange(outcome.traces.shape[1]) * step_minutes
     crests = np.array([first_crest(minutes, trace) for trace in outcome.traces]).reshape(-1, 2)
     arrivals = np.where(outcome.arrival_steps >= 0, outcome.arrival_steps * step_minutes, np.nan)
@@ -46,12 +46,12 @@ def dataset(
 
     def at_sea(values: np.ndarray, units: str, text: str) -> xr.Variable:
         dims = ("frame_minutes", *grid.dims)[-values.ndim :]
-        return described(dims, np.where(sea.depth > 0, values, np.nan), units, text)
+        return described(dims, np.where(problem.depth > 0, values, np.nan), units, text)
 
     variables = {
-        "depth": at_sea(sea.depth, "m", "depth after conditioning"),
-        "deepened": at_sea(sea.depth - grid.to_numpy(), "m", "added by conditioning"),
-        "initial_surface": at_sea(sea.surface, "m", "sea surface at the start"),
+        "depth": at_sea(problem.depth, "m", "depth after conditioning"),
+        "deepened": at_sea(problem.depth - grid.to_numpy(), "m", "added by conditioning"),
+        "initial_surface": at_sea(problem.surface, "m", "sea surface at the start"),
         "surface": at_sea(outcome.fields[2], "m", "sea surface at the end"),
         "east_velocity": at_sea(outcome.fields[0], "m s-1", "eastward current at the end"),
         "north_velocity": at_sea(outcome.fields[1], "m s-1", "northward current at the end"),
@@ -76,7 +76,7 @@ def dataset(
     attributes = {
         "format": FORMAT,
         "steps": len(minutes) - 1,
-        "time_step_s": sea.dt,
+        "time_step_s": problem.dt,
         "min_depth_m": bottom.min_depth_m,
         "dried_cells": bottom.dried_cells,
         "deepened_cells": bottom.deepened_cells,

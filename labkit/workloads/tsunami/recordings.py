@@ -8,7 +8,7 @@ from labkit.workloads.tsunami.experiment import Ladder
 _ROWS = {500: (4, 4), 1000: (4, 8), 2000: (16, 31), 4000: (61, 122), 10_000: (64, 257)}
 
 
-def _rungs(size: int, backend: str) -> list[Selection]:
+def _kernel_shapes(size: int, backend: str) -> list[Selection]:
     (fused, multistep), common = _ROWS[size], {"size": size, "backend": backend, "bx": 128}
     return [
         {**common, "kernel": ["plain", "local"], "bx": 64, "by": 4},
@@ -23,7 +23,12 @@ RECORDINGS = (
         "The talk's 300 steps from 500² to 10,000², on each kernel and back end",
         Ladder(),
         [
-            *(rung for api in ("opencl", "cuda") for size in _ROWS for rung in _rungs(size, api)),
+            *(
+                shape
+                for api in ("opencl", "cuda")
+                for size in _ROWS
+                for shape in _kernel_shapes(size, api)
+            ),
             {"size": 10_000, "kernel": "multistep", "trip": 2, "bx": 128, "by": 128},
         ],
         settings=Settings(repeats=1),

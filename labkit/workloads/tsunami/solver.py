@@ -9,17 +9,21 @@ import xarray as xr
 
 from labkit.devices import Device
 from labkit.errors import LabError, unknown
-from labkit.parallel import Team, open_team
-from labkit.workloads.tsunami.conditioning import Conditioned, condition, cut_offs
-from labkit.workloads.tsunami.coordinates import SPHERE, axes, circles_globe, spacing
+from labkit.parallel import DeviceGroup, open_device_group
+from labkit.workloads.tsunami.bathymetry.conditioning import Conditioned, condition, cut_offs
+from labkit.workloads.tsunami.bathymetry.coordinates import SPHERE, axes, circles_globe, spacing
+from labkit.workloads.tsunami.bathymetry.resampling import even_grid
 from labkit.workloads.tsunami.gauges import gauge_places, locate
-from labkit.workloads.tsunami.ladder import MAX_STEPS, Rung, default_rung
-from labkit.workloads.tsunami.ocean import Ocean
 from labkit.workloads.tsunami.output import Outcome, dataset
-from labkit.workloads.tsunami.resampling import even_grid
-from labkit.workloads.tsunami.sea import EARTH_RADIUS_M, Sea, longest_step
-from labkit.workloads.tsunami.sources import Source, first_surface
-from labkit.workloads.tsunami.strip import DRAINED_AT_START, Watch
+from labkit.workloads.tsunami.scheme.kernel_shape import (
+    MAX_STEPS,
+    KernelShape,
+    default_kernel_shape,
+)
+from labkit.workloads.tsunami.scheme.problem import EARTH_RADIUS_M, Problem, longest_step
+from labkit.workloads.tsunami.scheme.stepper import Stepper
+from labkit.workloads.tsunami.scheme.strip import DRAINED_AT_START, RecordPlan
+from labkit.workloads.tsunami.sources.surface import Source, first_surface
 
 EDGES = ("open", "wall")
 # Arrival steps are kept as single-precision numbers, which count exactly up to 2²⁴.
@@ -84,22 +88,22 @@ def simulate(
         )
     surface = first_surface(source, grid)
     job = _Job(grid, surface, places, 3600 * hours, int(frames), edges, courant, arrival_m)
-    team = open_team(device, devices)
-    rung = default_rung(
-        team.devices[0].info, (len(grid) // team.size, grid.shape[1]), kernel, precision
+    group = open_device_group(device, devices)
+    shape = default_kernel_shape(
+        group.devices[0].info, (len(grid) // group.size, grid.shape[1]), kernel, precision
     )
 
     tries = [min_depth_m] if min_depth_m else cut_offs(depths, surface)
     for cut_off in tries:
         bottom = condition(depths, cut_off, circles_globe(grid))
         try:
-            outcome = _run(job, bottom, team, rung, progress)
+            outcome = _run(job, bottom, group, shape, progress)
             break
         except Drained:
             if cut_off == tries[-1] or courant > 1:
                 raise
             notes.append(f"A cell drained with a cut-off of {cut_off:.3g} m, so it was raised.")
-    ran_on = {"device": team.devices[0].info.name, "devices": team.size, "kernel": rung.kernel}
+    ran_on = {"device": group.devices[0].info.name, "devices": group.size, "kernel": shape.kernel}
     return dataset(grid, places, bottom, outcome, notes, ran_on | {"precision": precision})
 
 
@@ -127,7 +131,7 @@ def _check(
             raise LabError(f"{name} is {value}, and must be {rule}.")
 
 
-def _discretised(job: _Job, depth: np.ndarray) -> tuple[Sea, int]:
+def _discretised(job: _Job, depth: np.ndarray) -> tuple[Problem, int]:
     """The sea, and an even number of steps that ends exactly on time."""
     x, y = axes(job.grid)
     dx, dy, curvature = np.full(len(y), spacing(x)), spacing(y), np.zeros(len(y))
@@ -143,40 +147,48 @@ def _discretised(job: _Job, depth: np.ndarray) -> tuple[Sea, int]:
     # The sweeps swap order at each step, and their errors cancel in pairs.
     steps = 2 * math.ceil(job.seconds / dt / 2)
     dt = job.seconds / steps if steps else dt
-    return Sea(depth, job.surface, dx, dy, curvature, dt, job.edges, circles_globe(job.grid)), steps
+    return Problem(
+        depth, job.surface, dx, dy, curvature, dt, job.edges, circles_globe(job.grid)
+    ), steps
 
 
 def _run(
-    job: _Job, bottom: Conditioned, team: Team, rung: Rung, progress: Progress | None
+    job: _Job,
+    bottom: Conditioned,
+    group: DeviceGroup,
+    shape: KernelShape,
+    progress: Progress | None,
 ) -> Outcome:
-    sea, steps = _discretised(job, bottom.depth)
-    stations = locate(job.places, job.grid, sea.depth > 0)
-    if (kept := job.frames * sea.depth.size + steps * len(stations.cells)) > MOST_KEPT_VALUES:
+    problem, steps = _discretised(job, bottom.depth)
+    stations = locate(job.places, job.grid, problem.depth > 0)
+    if (kept := job.frames * problem.depth.size + steps * len(stations.cells)) > MOST_KEPT_VALUES:
         raise LabError(
             f"the frames and gauges would hold {kept:,} values; the limit is "
             f"{MOST_KEPT_VALUES:,}. Ask for fewer."
         )
-    if (dry := (sea.depth > 0) & (sea.depth + sea.surface <= 0)).any():
+    if (dry := (problem.depth > 0) & (problem.depth + problem.surface <= 0)).any():
         raise _drained(job, bottom, int(dry.argmax()), 0.0)
-    if sea.periodic and sea.depth.shape[1] < MAX_STEPS:
+    if problem.periodic and problem.depth.shape[1] < MAX_STEPS:
         raise LabError(f"a grid that circles the globe needs {MAX_STEPS} columns. Refine it.")
 
-    ocean = Ocean(team, sea, rung, Watch(stations.cells, job.arrival_m, steps))
+    stepper = Stepper(group, problem, shape, RecordPlan(stations.cells, job.arrival_m, steps))
     pictured = np.unique(2 * np.linspace(steps / 2, 0, job.frames).round().astype(int))
     frames, done = [], 0
     for stop in sorted({*range(0, steps, _STEPS_BETWEEN_CHECKS), *pictured.tolist(), steps}):
-        ocean.advance(stop - done)
+        stepper.advance(stop - done)
         done = stop
-        if ocean.drained():
-            failures = np.where((events := ocean.events()) <= DRAINED_AT_START, events, -np.inf)
+        if stepper.drained():
+            failures = np.where((events := stepper.events()) <= DRAINED_AT_START, events, -np.inf)
             step = DRAINED_AT_START - float(failures.max())
-            raise _drained(job, bottom, int(failures.argmax()), step * sea.dt)
+            raise _drained(job, bottom, int(failures.argmax()), step * problem.dt)
         if stop in pictured:
-            frames.append(ocean.fields()[2].astype(np.float32))
+            frames.append(stepper.fields()[2].astype(np.float32))
         if progress:
             progress(done, steps)
-    traces = stations.blend(ocean.traces())
-    return Outcome(sea, ocean.fields(), ocean.peaks(), ocean.events(), traces, pictured, frames)
+    traces = stations.blend(stepper.traces())
+    return Outcome(
+        problem, stepper.fields(), stepper.peaks(), stepper.events(), traces, pictured, frames
+    )
 
 
 def _drained(job: _Job, bottom: Conditioned, cell: int, seconds: float) -> Drained:

@@ -7,7 +7,14 @@ import numpy as np
 from labkit.devices import DeviceInfo
 from labkit.experiment import Constraint, Parameter, Space
 from labkit.experiment.experiment import backend_parameter
-from labkit.workloads.tsunami.ladder import CPU_CELLS, KERNELS, MARCHING, MAX_STEPS, PRECISIONS
+from labkit.rounding import ceil_div
+from labkit.workloads.tsunami.scheme.kernel_shape import (
+    CPU_CELLS,
+    KERNELS,
+    MARCHING,
+    MAX_STEPS,
+    PRECISIONS,
+)
 
 TALK_SIZES = (500, 1000, 2000, 3000, 4000, 5000, 6000, 7000, 8000, 10_000)
 TALK_STEPS = 300
@@ -63,7 +70,7 @@ def ladder_space(device: DeviceInfo) -> Space:
             *problem_parameters(device),
             Parameter("record", (0, 1), (0,), "1 also keeps peaks and arrivals", setup=True),
             backend_parameter(device),
-            Parameter("kernel", KERNELS, None, "the rung of the ladder"),
+            Parameter("kernel", KERNELS, None, "which MOST kernel runs"),
             Parameter("trip", range(1, MAX_STEPS + 1), trips, "steps a trip", follows=True),
             Parameter("cells", widths, cells, "columns a work-item", follows=True),
             Parameter("bx", powers, (32, 64, 128, 256) if gpu else (8, 16, 32), "items across"),
@@ -82,7 +89,7 @@ def ladder_space(device: DeviceInfo) -> Space:
             Constraint(
                 "a marching work-group is wider than its overlap with its neighbours",
                 lambda kernel, bx, cells, trip: (
-                    kernel not in MARCHING or bx > 2 * -(-trip // cells)
+                    kernel not in MARCHING or bx > 2 * ceil_div(trip, cells)
                 ),
             ),
             Constraint(

@@ -5,8 +5,8 @@ import scipy.linalg
 
 from labkit.parallel.ranks import world
 from labkit.tasks.runtimes import installed_runtimes
-from labkit.workloads.lu.distributed import factor_on_grid
-from labkit.workloads.lu.grid import open_grid
+from labkit.workloads.lu.ranks.grid import open_grid
+from labkit.workloads.lu.ranks.run import factor_on_grid
 from labkit.workloads.lu.settings import choose
 
 

@@ -2,7 +2,7 @@ import functools
 
 import pytest
 
-from labkit.bench import lu
+from labkit.workloads.lu import benchmark as lu
 
 
 @pytest.fixture(autouse=True)

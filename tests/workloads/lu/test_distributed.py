@@ -7,7 +7,7 @@ import scipy.linalg
 from hypothesis import given
 from hypothesis import strategies as st
 
-from labkit.workloads.lu.grid import owned, squarest
+from labkit.workloads.lu.ranks.grid import owned, squarest
 
 
 @given(st.integers(0, 60), st.integers(1, 70), st.integers(1, 5))

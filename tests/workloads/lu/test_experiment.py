@@ -4,7 +4,7 @@ import pytest
 import labkit
 from labkit.devices.host import cores
 from labkit.workloads.lu import VARIANTS
-from labkit.workloads.lu.problem import HplProblem
+from labkit.workloads.lu.hpl.problem import HplProblem
 from labkit.workloads.lu.settings import choose
 
 

@@ -4,9 +4,9 @@ import pytest
 
 import labkit
 from labkit import LabError
-from labkit.ui import lu as figures
 from labkit.ui.still import png
 from labkit.workloads import lu
+from labkit.workloads.lu import figures
 from labkit.workloads.lu.scaling import project
 
 

@@ -5,16 +5,16 @@ import pytest
 import scipy.linalg
 
 from labkit import LabError
-from labkit.bench import lu as bench
 from labkit.devices import open_device
 from labkit.devices.ptx import assemble, compile_cuda
 from labkit.devices.source import kernel_source
 from labkit.experiment import Settings, Workbench
 from labkit.experiment.measure import measure
 from labkit.workloads import lu
+from labkit.workloads.lu import benchmark as bench
 from labkit.workloads.lu import matrices
 from labkit.workloads.lu.experiment import GpuExperiment
-from labkit.workloads.lu.hpl_matrix import fill_hpl, hpl_matrix
+from labkit.workloads.lu.hpl.matrix import fill_hpl, hpl_matrix
 
 gpu = pytest.mark.gpu
 
@@ -32,7 +32,7 @@ def assert_like_scipy(a, factors):
 
 @pytest.mark.parametrize("capability", [(7, 5), (9, 0)])
 def test_the_kernels_build_and_keep_their_rows_in_registers(toolkit, capability):
-    from labkit.workloads.lu.gpu_kernel import panel_constants, row_constants
+    from labkit.workloads.lu.gpu.kernel import panel_constants, row_constants
 
     double = np.dtype(np.float64)
     builds = {"lu_panel.cu": panel_constants(double, 1, True), "lu_rows.cl": row_constants(double)}
@@ -61,7 +61,7 @@ def test_pivots_and_factors_are_scipys(n, tile, inner, batch):
 
 @gpu
 def test_threads_that_hold_several_rows_find_the_same_pivots(monkeypatch):
-    from labkit.workloads.lu import gpu_kernel
+    from labkit.workloads.lu.gpu import kernel as gpu_kernel
 
     monkeypatch.setattr(gpu_kernel, "narrowing_for", lambda *_: 4)
     a = random(2100)

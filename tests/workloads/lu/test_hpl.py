@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from labkit.workloads.lu.hpl_input import read_hpl_input
-from labkit.workloads.lu.hpl_matrix import fill_hpl, hpl_matrix, hpl_right_hand_side
+from labkit.workloads.lu.hpl.input_file import read_hpl_input
+from labkit.workloads.lu.hpl.matrix import fill_hpl, hpl_matrix, hpl_right_hand_side
 
 
 def test_the_matrix_is_hpls_sequence_column_by_column():

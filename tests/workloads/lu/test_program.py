@@ -2,14 +2,15 @@ import math
 
 import pytest
 
-from labkit.workloads.lu.gpu_program import gpu_program
-from labkit.workloads.lu.program import (
+from labkit.rounding import ceil_div
+from labkit.workloads.lu.cpu.program import (
     COLUMN_KINDS,
     PANEL_KINDS,
     count_calls,
     lu_program,
     panel_program,
 )
+from labkit.workloads.lu.gpu.program import gpu_program
 from labkit.workloads.lu.settings import VARIANTS, choose
 
 
@@ -58,7 +59,7 @@ def test_on_a_gpu_the_next_panel_does_not_wait_for_the_bulk_of_the_update():
 
 @pytest.mark.parametrize(("n", "tile"), [(10, 10), (45, 10), (24_000, 1500), (33_000, 1024)])
 def test_on_a_gpu_each_column_gets_every_update_once_and_later_columns_give_way(n, tile):
-    count = -(-n // tile)
+    count = ceil_div(n, tile)
     graph = gpu_program(n, tile, pivoting=True).graph({})
     priorities = {
         (k, j): priority

@@ -6,13 +6,15 @@ import scipy.linalg
 from hypothesis import given
 from hypothesis import strategies as st
 
+from labkit.rounding import ceil_div
+
 N = 200
 
 
 @pytest.fixture(scope="module")
 def constants():
     pytest.importorskip("cupy")
-    from labkit.workloads.lu.gpu_kernel import row_constants
+    from labkit.workloads.lu.gpu.kernel import row_constants
 
     return row_constants(np.dtype(float))
 
@@ -27,7 +29,7 @@ def after(device, constants, name, grid, block, a, *arguments):
 
 @pytest.mark.parametrize("n", [1, 32, 33, 100])
 def test_transposing_in_place(device, constants, n):
-    a, squares = np.random.default_rng(n).random((n, n)), -(-n // constants["SIDE"])
+    a, squares = np.random.default_rng(n).random((n, n)), ceil_div(n, constants["SIDE"])
     found = after(device, constants, "transpose", (squares, squares), "MOVERS", a)
     np.testing.assert_array_equal(found, a.T)
 
@@ -42,7 +44,7 @@ def test_swaps_made_at_once_equal_swaps_made_in_turn(device, constants, top, cou
     for row in range(top, bottom):
         pair = np.array([[row], [pivots[row]]])
         expected[pair, columns] = expected[pair[::-1], columns]
-    grid, arguments = -(-len(columns) // constants["COLUMNS"]), (top, bottom, left, N - 3)
+    grid, arguments = ceil_div(len(columns), constants["COLUMNS"]), (top, bottom, left, N - 3)
     found = after(
         device, constants, "swap_rows", grid, "MOVERS", a, device.upload(pivots), *arguments
     )
@@ -56,6 +58,6 @@ def test_a_solve_is_scipys_and_touches_nothing_else(device, constants, top, coun
     expected[rows, columns] = scipy.linalg.solve_triangular(
         a[rows, rows], a[rows, columns], lower=True, unit_diagonal=True
     )
-    grid = -(-(N - 3 - bottom) // constants["COLUMNS"])
+    grid = ceil_div(N - 3 - bottom, constants["COLUMNS"])
     found = after(device, constants, "solve_rows", grid, "COLUMNS", a, top, bottom, bottom, N - 3)
     np.testing.assert_allclose(found, expected, atol=1e-12)

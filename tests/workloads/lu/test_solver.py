@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from labkit import LabError
 from labkit.tasks.runtimes import installed_runtimes
 from labkit.workloads import lu
-from labkit.workloads.lu import cpu, matrices
+from labkit.workloads.lu import matrices
+from labkit.workloads.lu.cpu import run as cpu
 from labkit.workloads.lu.settings import choose
 
 PIVOTING = ("ppivpercolumn", "ppivblocked")

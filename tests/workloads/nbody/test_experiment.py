@@ -5,7 +5,7 @@ import pytest
 from labkit.analysis.scaling import PARTS
 from labkit.experiment import LiveRunner, Settings, Workbench
 from labkit.experiment.measure import measure
-from labkit.workloads import find_experiment
+from labkit.experiment.registry import find_experiment
 from labkit.workloads.nbody.force import default_tuning
 
 RUN = {"n": 256, "over": "devices", "devices": 1, "precision": "double-single", "until": 2**-7}

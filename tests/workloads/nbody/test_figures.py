@@ -6,9 +6,9 @@ import pytest
 
 from labkit.errors import LabError
 from labkit.experiment import DeviceRecord, Header, Metric, Results
-from labkit.ui.nbody import cluster, energy_errors, gflops_against_n, time_steps
-from labkit.ui.precision import throughput_against_digits
+from labkit.workloads.nbody.figures import cluster, energy_errors, gflops_against_n, time_steps
 from labkit.workloads.particles import plummer
+from labkit.workloads.precision.figures import throughput_against_digits
 
 
 def results(parameters, **columns):

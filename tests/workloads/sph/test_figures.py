@@ -3,8 +3,8 @@ import pytest
 
 import labkit
 from labkit.experiment import Results
-from labkit.ui import sph as draw
 from labkit.workloads.sph import Sph, white_dwarf
+from labkit.workloads.sph import figures as draw
 
 
 def test_the_slice_and_the_profile_reach_the_stars_central_density(cpu):

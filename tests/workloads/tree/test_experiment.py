@@ -6,9 +6,9 @@ from labkit.devices import Launch
 from labkit.errors import LabError
 from labkit.experiment import Settings, Workbench
 from labkit.experiment.measure import measure
-from labkit.workloads import find_experiment
+from labkit.experiment.registry import find_experiment
 from labkit.workloads.sph import white_dwarf
-from labkit.workloads.tree.crew import Crew
+from labkit.workloads.tree.tree_devices import TreeDevices
 from labkit.workloads.tree.trials import PhaseLog
 
 STAR = white_dwarf(4000)
@@ -58,8 +58,8 @@ def test_a_star_with_too_little_pressure_fails_the_check(cpu, monkeypatch):
 
 
 def test_phases_are_the_median_runs_and_not_the_last(cpu):
-    crew = Crew(cpu)
-    log = PhaseLog(crew)
+    tree_devices = TreeDevices(cpu)
+    log = PhaseLog(tree_devices)
     for build, walk in (900, 5), (2, 7), (3, 5), (1, 60):  # the first compiles
-        log.run(partial(crew.phase_ms.update, build=build, walk=walk))
+        log.run(partial(tree_devices.phase_ms.update, build=build, walk=walk))
     assert (log.median()["build_time"], log.median()["walk_time"]) == (2, 7)

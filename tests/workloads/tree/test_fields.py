@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from labkit.errors import LabError
 from labkit.workloads.particles import plummer
 from labkit.workloads.tree import accelerations, potentials
-from labkit.workloads.tree.crew import Crew
 from labkit.workloads.tree.fields import built
 from labkit.workloads.tree.gravity import Law
 from labkit.workloads.tree.reference import Reference
+from labkit.workloads.tree.tree_devices import TreeDevices
 
 SPHERE = plummer(1500)
 
@@ -88,7 +88,7 @@ def test_awkward_inputs_get_the_right_forces(device, name):
 def test_clustering_does_not_turn_the_walk_into_a_direct_sum(device, how):
     ball = plummer(10_000).position
     position = np.concatenate([ball, ball * 0 if how == "coincident" else ball + 1e8])
-    field = built(position, 1.0, Law(softening=1e-3), Crew(device), None, None)
+    field = built(position, 1.0, Law(softening=1e-3), TreeDevices(device), None, None)
     field.walk()
     counted = field.interactions()
     assert (counted.nodes + counted.particles) / len(position) < 2000

@@ -1,9 +1,9 @@
 import numpy as np
 
 import labkit
-from labkit.ui import tree as draw
 from labkit.workloads.particles import plummer
 from labkit.workloads.tree import anatomy
+from labkit.workloads.tree import figures as draw
 
 
 def test_a_walk_draws_a_square_and_a_dot_for_each_multipole(cpu):

@@ -10,10 +10,10 @@ from labkit.devices.ptx import assemble, compile_cuda
 from labkit.devices.source import kernel_source
 from labkit.workloads.particles import plummer
 from labkit.workloads.tree import anatomy
-from labkit.workloads.tree.crew import Crew
 from labkit.workloads.tree.fields import built
 from labkit.workloads.tree.gravity import Law
 from labkit.workloads.tree.sorting import scan_launches, sort_launches
+from labkit.workloads.tree.tree_devices import TreeDevices
 
 
 def assert_sorts(device, count):
@@ -79,7 +79,7 @@ def test_the_device_counts_the_interactions_of_the_walks_that_are_drawn(device):
     position = plummer(150).position
     tree = anatomy(position, leaf=4, device=device)
     walks = [tree.walk(particle) for particle in range(len(position))]
-    field = built(position, 1.0, Law(), Crew(device), leaf=4, group=1)
+    field = built(position, 1.0, Law(), TreeDevices(device), leaf=4, group=1)
     field.walk()
     counted = field.interactions()
     assert counted.nodes == sum((walk.action == "multipole").sum() for walk in walks)

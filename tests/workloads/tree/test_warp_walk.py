@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 
 from labkit.workloads.particles import plummer
 from labkit.workloads.tree import gravity
-from labkit.workloads.tree.crew import Crew
 from labkit.workloads.tree.gravity import Gravity, Law, Tuning
+from labkit.workloads.tree.tree_devices import TreeDevices
 
 
 def walked(device, file, position, mass, law, leaf):
     shape = {"WIDTH": 32, "LANES": 1, "ROWS": 2}
-    field = Gravity.with_trees(Crew(device), position, mass, law, Tuning(leaf, 64, 32))
+    field = Gravity.with_trees(TreeDevices(device), position, mass, law, Tuning(leaf, 64, 32))
     field.build()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(gravity, "walk_for", lambda *_: (file, shape))

@@ -6,11 +6,11 @@ from labkit.errors import LabError
 from labkit.experiment import Settings, Workbench
 from labkit.experiment.measure import measure
 from labkit.experiment.space import config_at
-from labkit.parallel import open_team
-from labkit.workloads.tsunami.course import CHECKED_STEPS, Course
+from labkit.parallel import open_device_group
 from labkit.workloads.tsunami.experiment import Ladder
-from labkit.workloads.tsunami.ladder import default_rung
-from labkit.workloads.tsunami.strip import Strip
+from labkit.workloads.tsunami.scheme.checked_run import CHECKED_STEPS, CheckedRun
+from labkit.workloads.tsunami.scheme.kernel_shape import default_kernel_shape
+from labkit.workloads.tsunami.scheme.strip import Strip
 
 # Large enough that the reference is made on a smaller sea, and spread over this one.
 SMALL = {"size": 250, "steps": 6}
@@ -41,16 +41,18 @@ def test_a_kernel_that_skips_a_step_is_wrong(cpu, monkeypatch):
 
 
 def test_the_check_sees_one_bad_cell_far_from_the_edges(cpu):
-    course = Course(open_team(cpu), 250, default_rung(cpu.info, (250, 250), "plain", "single"))
-    (strip,), advance = course.ocean.strips, course.ocean.advance
-    assert course.check() is None
+    checked_run = CheckedRun(
+        open_device_group(cpu), 250, default_kernel_shape(cpu.info, (250, 250), "plain", "single")
+    )
+    (strip,), advance = checked_run.stepper.strips, checked_run.stepper.advance
+    assert checked_run.check() is None
 
     def advance_badly(steps):
         advance(steps)
         cpu.write(strip.state, np.float32([0.5]), 140 * 3 * strip.pitch + 130)
 
-    course.ocean.advance = advance_badly
-    assert "1 of" in course.check()
+    checked_run.stepper.advance = advance_badly
+    assert "1 of" in checked_run.check()
     assert strip.done == CHECKED_STEPS
 
 

@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from labkit.errors import LabError
-from labkit.workloads.tsunami import Fault, okada, read_faults
-from labkit.workloads.tsunami.faults import uplift
+from labkit.workloads.tsunami import Fault, read_faults
+from labkit.workloads.tsunami.sources import okada
+from labkit.workloads.tsunami.sources.faults import uplift
 
 HEADER = "lon,lat,reference,depth_km,strike,dip,rake,length_km,width_km,slip_m"
 ROW = "142.5,38.25,top center,10,193,14,81,200,80,7.5"

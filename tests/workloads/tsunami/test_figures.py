@@ -7,8 +7,14 @@ from labkit.experiment import Results
 from labkit.experiment.recording import shipped
 from labkit.experiment.results_file import read_results
 from labkit.ui.still import png
-from labkit.ui.tsunami import gauge_traces, ladder_rates, ladder_roofline, wave_animation, wave_map
 from labkit.workloads.tsunami import Fault, simulate
+from labkit.workloads.tsunami.figures import (
+    gauge_traces,
+    ladder_rates,
+    ladder_roofline,
+    wave_animation,
+    wave_map,
+)
 from labkit.workloads.tsunami.recordings import RECORDINGS
 
 FAULT = Fault(179, 0, "top center", 8, 0, 15, 90, 300, 100, 6)

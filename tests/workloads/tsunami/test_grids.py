@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from labkit.errors import LabError
 from labkit.workloads.tsunami import read_grid
-from labkit.workloads.tsunami.coordinates import select
+from labkit.workloads.tsunami.bathymetry.coordinates import select
 
 LON, LAT = np.array([178.5, 179.5, 180.5, 181.5]), np.array([10.0, 11.0, 12.0])
 HEIGHTS = np.array(

@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import arrays
 
 from labkit.errors import LabError
 from labkit.workloads.tsunami import Fault, simulate
-from labkit.workloads.tsunami.conditioning import condition
+from labkit.workloads.tsunami.bathymetry.conditioning import condition
 from labkit.workloads.tsunami.gauges import first_crest
 
 FAULT = Fault(179, 20, "top center", 8, 30, 15, 90, 300, 100, 6)

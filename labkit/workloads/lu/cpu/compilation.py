@@ -13,7 +13,7 @@ from numba import carray, farray
 
 from labkit import folders
 from labkit.tasks.intrinsics import as_pointer
-from labkit.workloads.lu.blas import compiled
+from labkit.workloads.lu.cpu.blas import compiled
 
 _SOURCES = ("blas", "compilation", "microkernel", "packed", "panel", "program")
 

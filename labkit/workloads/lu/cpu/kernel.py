@@ -6,17 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import cfunc
 
+from labkit.rounding import ceil_div
 from labkit.tasks import Kernel
-from labkit.workloads.lu import blas, packed, panel
-from labkit.workloads.lu.blas import compiled
-from labkit.workloads.lu.compilation import (
+from labkit.workloads.lu.cpu import blas, packed, panel
+from labkit.workloads.lu.cpu.blas import compiled
+from labkit.workloads.lu.cpu.compilation import (
     array_in,
     describe,
     numbers_in,
     one_at_a_time,
     source_digest,
 )
-from labkit.workloads.lu.program import KINDS, LEFT_SLOTS, RIGHT_SLOTS
+from labkit.workloads.lu.cpu.program import KINDS, LEFT_SLOTS, RIGHT_SLOTS
 
 GETRF, PANEL_TRSM, ELIMINATE, PIVOT, INNER_TRSM, PANEL_SWAP = range(6)
 PACK, SWAP, TRSM, GEMM, SWAP_LEFT = range(6, len(KINDS))
@@ -37,7 +38,7 @@ class Workspace:
 
     def __init__(self, matrix: np.ndarray, tile: int, inner: int) -> None:
         n, dtype = len(matrix), matrix.dtype
-        count = -(-n // tile)
+        count = ceil_div(n, tile)
         # A single panel has no update, so it needs no packed copy.
         packed_tile = tile if matrix.shape[1] > tile else 0
         self.pivots = np.arange(n, dtype=np.int32)

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 from numba import farray
 
+from labkit.rounding import ceil_div, round_up
 from labkit.tasks.intrinsics import as_pointer
-from labkit.workloads.lu.blas import compiled
-from labkit.workloads.lu.microkernel import (
+from labkit.workloads.lu.cpu.blas import compiled
+from labkit.workloads.lu.cpu.microkernel import (
     PREFETCH_BYTES,
     STRIP_BYTES,
     STRIP_COLUMNS,
@@ -26,12 +27,13 @@ _ALIGNMENT = 64
 # A piece of L of this many strips and this depth stays in the second-level cache.
 _BLOCK_STRIPS = 8
 _BLOCK_DEPTH = 192
+_ceil_div = compiled(ceil_div)
 
 
 def _buffers(length: int, count: int, dtype: np.dtype) -> np.ndarray:
     real = np.finfo(dtype).dtype
     per_line = _ALIGNMENT // real.itemsize
-    length = -(-length // per_line) * per_line
+    length = round_up(length, per_line)
     memory = np.empty(length * count + per_line, real)
     start = -memory.ctypes.data % _ALIGNMENT // real.itemsize
     return memory[start : start + length * count].reshape((length, count), order="F")
@@ -41,13 +43,13 @@ def left_buffers(tile: int, count: int, dtype: np.dtype) -> np.ndarray:
     """Room for `count` packed tiles of L, one in each column."""
     size = np.finfo(dtype).dtype.itemsize
     reals, height = tile * dtype.itemsize // size, STRIP_BYTES // size
-    return _buffers(-(-reals // height) * height * reals, count, dtype)
+    return _buffers(round_up(reals, height) * reals, count, dtype)
 
 
 def right_buffers(tile: int, count: int, dtype: np.dtype) -> np.ndarray:
     """Room for `count` packed tiles of U, one in each column."""
     reals = tile * dtype.itemsize // np.finfo(dtype).dtype.itemsize
-    return _buffers(-(-tile // STRIP_COLUMNS) * STRIP_COLUMNS * reals, count, dtype)
+    return _buffers(round_up(tile, STRIP_COLUMNS) * reals, count, dtype)
 
 
 @compiled
@@ -111,7 +113,7 @@ def update(block: Any, left: Any, right: Any, tile: int) -> None:
     target, height = _reals(block, left), STRIP_BYTES // left.itemsize
     rows, width = target.shape
     depth = tile * block.itemsize // left.itemsize
-    step = -(-depth // -(-depth // _BLOCK_DEPTH))
+    step = _ceil_div(depth, _ceil_div(depth, _BLOCK_DEPTH))
     for start in range(0, depth, step):
         length = min(step, depth - start)
         for upper in range(0, rows, _BLOCK_STRIPS * height):

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from labkit.workloads.lu import blas
-from labkit.workloads.lu.blas import compiled
-from labkit.workloads.lu.microkernel import prefetch
+from labkit.workloads.lu.cpu import blas
+from labkit.workloads.lu.cpu.blas import compiled
+from labkit.workloads.lu.cpu.microkernel import prefetch
 
 
 @compiled

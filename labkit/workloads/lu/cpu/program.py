@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from labkit.rounding import ceil_div
 from labkit.tasks import Program
 from labkit.tasks.graph import NOTHING
 from labkit.workloads.lu.settings import Settings
@@ -32,7 +33,7 @@ RIGHT_SLOTS = 2
 
 def count_calls(n: int, variant: str, tile: int) -> int:
     """A close upper bound on the calls that `lu_program` would submit."""
-    rows = -(-n // tile)
+    rows = ceil_div(n, tile)
     steps = 0 if variant == "nopiv" else min(tile, n) + 3
     return rows * (rows + 1) * (2 * rows + 1) // 6 + steps * rows * (rows + 1) // 2
 
@@ -40,7 +41,7 @@ def count_calls(n: int, variant: str, tile: int) -> int:
 def lu_program(n: int, settings: Settings) -> Program:
     """A task's priority is minus the first panel that cannot do without it."""
     program, tile, pivoting = Program(KINDS), settings.tile, settings.pivoting
-    count = -(-n // tile)
+    count = ceil_div(n, tile)
     tiles = program.handles(count, count)
     left = program.handles(LEFT_SLOTS, count)
     right = program.handles(RIGHT_SLOTS, count)
@@ -91,7 +92,7 @@ def lu_program(n: int, settings: Settings) -> Program:
 def panel_program(height: int, width: int, settings: Settings) -> Program:
     """One panel alone, a column at a time, as the first of its matrix."""
     program = Program(KINDS)
-    panel = program.handles(-(-height // settings.tile))
+    panel = program.handles(ceil_div(height, settings.tile))
     if settings.pivoting:
         _pivot_panel(program, 0, panel, width, settings.inner)
         program.submit("panel_swap", 0, writes=[*panel])

@@ -11,11 +11,11 @@ from threadpoolctl import ThreadpoolController
 
 from labkit import tasks
 from labkit.errors import LaunchError
+from labkit.rounding import ceil_div
 from labkit.tasks.graph import MOST_CALLS
 from labkit.workloads.lu import matrices
-from labkit.workloads.lu.cpu_kernel import Workspace
-from labkit.workloads.lu.factors import Factors, first_zero, zero_pivot
-from labkit.workloads.lu.program import (
+from labkit.workloads.lu.cpu.kernel import Workspace
+from labkit.workloads.lu.cpu.program import (
     COLUMN_KINDS,
     LEFT_SLOTS,
     RIGHT_SLOTS,
@@ -23,6 +23,7 @@ from labkit.workloads.lu.program import (
     lu_program,
     panel_program,
 )
+from labkit.workloads.lu.factors import Factors, first_zero, zero_pivot
 from labkit.workloads.lu.settings import Settings, choose
 
 _BYTES_PER_CALL = 160
@@ -48,7 +49,9 @@ def _run(lu: np.ndarray, settings: Settings, write: Callable[[], tasks.Program])
     began = time.perf_counter()
     automatic = functools.partial(_automatic, settings, lu.dtype)
     graph = write().graph(dict.fromkeys(COLUMN_KINDS, settings.batch or automatic))
-    settings = replace(settings, batch=settings.batch or automatic(-(-len(lu) // settings.tile)))
+    settings = replace(
+        settings, batch=settings.batch or automatic(ceil_div(len(lu), settings.tile))
+    )
     build_seconds = time.perf_counter() - began
 
     runtime, workers = settings.runtime, settings.workers

@@ -9,6 +9,7 @@ from cupy.cuda import cublas, runtime
 
 from labkit.devices import Device
 from labkit.errors import LaunchError
+from labkit.rounding import ceil_div
 from labkit.workloads.lu.settings import GPU_INNER, Settings
 
 _PANEL_THREADS = 512
@@ -30,7 +31,7 @@ def panel_constants(dtype: np.dtype, narrowing: int, pivoting: bool) -> dict[str
 
 def narrowing_for(n: int, multiprocessors: int) -> int:
     """The least power of two with which a panel needs no more blocks than multiprocessors."""
-    return 1 << (-(-n // (multiprocessors * _PANEL_THREADS)) - 1).bit_length()
+    return 1 << (ceil_div(n, multiprocessors * _PANEL_THREADS) - 1).bit_length()
 
 
 @functools.cache
@@ -71,7 +72,7 @@ class GpuWorkspace:
         top, bottom = k * tile, min((k + 1) * tile, self.n)
         left, right = first * tile, min((last + 1) * tile, self.n)
         if kind == "transpose":
-            squares = -(-self.n // _SIDE)
+            squares = ceil_div(self.n, _SIDE)
             _launch(self._rows["transpose"], (squares, squares), _MOVERS, self.matrix, self.n)
         elif kind == "panel":
             self.factor_panel(top, bottom)
@@ -102,7 +103,7 @@ class GpuWorkspace:
         """In the order of `panel.catch_up`: a recursion that halves the panel."""
         for start in range(left, right, self.inner):
             stop = min(start + self.inner, right)
-            blocks = -(-(self.n - start) // self._block_rows)
+            blocks = ceil_div(self.n - start, self._block_rows)
             place = (self.matrix, self.n, start, stop - start)
             shared = (self.pivots, self._boxes, self._stalled)
             _launch(self._panel["factor_block"], (blocks,), _PANEL_THREADS, *place, *shared)
@@ -117,17 +118,17 @@ class GpuWorkspace:
         columns = right - left - (bottom - top if left <= top else 0)
         if columns and self.settings.pivoting:
             arguments = (self.matrix, self.n, self.pivots, top, bottom, left, right)
-            _launch(self._rows["swap_rows"], (-(-columns // _COLUMNS),), _MOVERS, *arguments)
+            _launch(self._rows["swap_rows"], (ceil_div(columns, _COLUMNS),), _MOVERS, *arguments)
 
     def _solve(self, top: int, bottom: int, left: int, right: int) -> None:
         if bottom - top > _SOLVED_ROWS:
-            middle = top + -(-(bottom - top) // (2 * _SOLVED_ROWS)) * _SOLVED_ROWS
+            middle = top + ceil_div(bottom - top, 2 * _SOLVED_ROWS) * _SOLVED_ROWS
             self._solve(top, middle, left, right)
             self._subtract(top, middle, bottom, left, right)
             self._solve(middle, bottom, left, right)
             return
         arguments = (self.matrix, self.n, top, bottom, left, right)
-        _launch(self._rows["solve_rows"], (-(-(right - left) // _COLUMNS),), _COLUMNS, *arguments)
+        _launch(self._rows["solve_rows"], (ceil_div(right - left, _COLUMNS),), _COLUMNS, *arguments)
 
     def _subtract(self, top: int, middle: int, bottom: int, left: int, right: int) -> None:
         """Update rows middle to bottom, from U's rows top to middle. cuBLAS sees the transpose."""

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from labkit.rounding import ceil_div
 from labkit.tasks import Program
 
 GPU_KINDS = (
@@ -21,7 +22,7 @@ _PUT_OFF, _LEAST_TO_PUT_OFF = (1 / 4, 1 / 16), 24_000
 def gpu_program(n: int, tile: int, pivoting: bool) -> Program:
     """Steps on whole columns of tiles. The sooner a column is needed, the higher its priority."""
     program = Program(GPU_KINDS)
-    count = -(-n // tile)
+    count = ceil_div(n, tile)
     columns, everyone = program.handles(count), np.arange(count)
     bands = [count - round(share * count) for share in _PUT_OFF if n >= _LEAST_TO_PUT_OFF]
     program.submit("transpose", writes=[*columns], priority=1)

@@ -12,11 +12,13 @@ from scipy.linalg.lapack import dlaswp
 
 from labkit.devices import Device, open_device
 from labkit.errors import LabError, LaunchError
+from labkit.rounding import ceil_div
 from labkit.tasks.streams import run_on_streams
-from labkit.workloads.lu import cpu, matrices
+from labkit.workloads.lu import matrices
+from labkit.workloads.lu.cpu import run as cpu
 from labkit.workloads.lu.factors import Factors, first_zero, zero_pivot
-from labkit.workloads.lu.gpu_kernel import GpuWorkspace, blas_handle
-from labkit.workloads.lu.gpu_program import gpu_program
+from labkit.workloads.lu.gpu.kernel import GpuWorkspace, blas_handle
+from labkit.workloads.lu.gpu.program import gpu_program
 from labkit.workloads.lu.settings import Settings, choose
 
 _MOST_TILES = 2048  # along a side
@@ -86,7 +88,7 @@ def factor_resident(a: Any, overwrite_a: bool, check_finite: bool, **options: An
 
 def factor_on_gpu(matrix: Any, settings: Settings) -> GpuFactors:
     """Factor a column-major CuPy array in place. A batch is columns of tiles: by default, all."""
-    n, count = len(matrix), -(-len(matrix) // settings.tile)
+    n, count = len(matrix), ceil_div(len(matrix), settings.tile)
     if count > _MOST_TILES:
         raise LaunchError(
             f"n = {n:,} in tiles of {settings.tile} makes {count:,} columns of tiles, and a GPU "

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
-from labkit.cli.common import Json, print_json
-from labkit.cli.lu import Panel, Runtime, Where, Workers, placement
+from labkit.commands.common import Json, print_json
 from labkit.errors import LabError
+from labkit.workloads.lu.command import Panel, Runtime, Where, Workers, placement
 
 if TYPE_CHECKING:
-    from labkit.workloads.lu.hpl_input import HplInput
+    from labkit.workloads.lu.hpl.input_file import HplInput
 
 _STANDARD_OUTPUT, _STANDARD_ERROR = 6, 7
 
@@ -29,9 +29,9 @@ def command(
 ) -> None:
     """Run the Linpack benchmark from an HPL.dat, alone or under mpiexec, in HPL's format."""
     from labkit.parallel.ranks import world
-    from labkit.workloads.lu.hpl import NOT_ACTED_ON, Skipped, Solved, run_hpl
-    from labkit.workloads.lu.hpl_input import read_hpl_input
-    from labkit.workloads.lu.hpl_report import report
+    from labkit.workloads.lu.hpl.input_file import read_hpl_input
+    from labkit.workloads.lu.hpl.report import report
+    from labkit.workloads.lu.hpl.run import NOT_ACTED_ON, Skipped, Solved, run_hpl
     from labkit.workloads.lu.settings import choose
 
     ranks, options = world(), placement(runtime, workers, device, panel)

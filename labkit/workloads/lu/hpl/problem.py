@@ -8,11 +8,11 @@ import numpy as np
 
 from labkit.devices import open_device
 from labkit.workloads.lu import matrices
-from labkit.workloads.lu.cpu import check_size, factor_on_cpu, serial_blas
-from labkit.workloads.lu.distributed import check_size_on_grid, factor_on_grid, residual_on_grid
+from labkit.workloads.lu.cpu.run import check_size, factor_on_cpu, serial_blas
 from labkit.workloads.lu.factors import Factors
-from labkit.workloads.lu.grid import Grid
-from labkit.workloads.lu.hpl_matrix import fill_hpl, hpl_right_hand_side
+from labkit.workloads.lu.hpl.matrix import fill_hpl, hpl_right_hand_side
+from labkit.workloads.lu.ranks.grid import Grid
+from labkit.workloads.lu.ranks.run import check_size_on_grid, factor_on_grid, residual_on_grid
 from labkit.workloads.lu.settings import Settings
 
 _DOUBLE = np.dtype(np.float64)
@@ -33,7 +33,7 @@ class HplProblem:
             check_size_on_grid(n, settings.tile, self.grid, _DOUBLE)
             self.local = np.empty([*map(len, self.grid.indices(n, settings.tile))], order="F")
         elif settings.gpu:
-            from labkit.workloads.lu import gpu
+            from labkit.workloads.lu.gpu import run as gpu
 
             self.local, self._factor = gpu.empty_matrix(n, _DOUBLE, settings), gpu.factor_on_gpu
         else:

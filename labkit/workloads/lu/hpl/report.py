@@ -4,8 +4,8 @@ import textwrap
 import time
 from collections.abc import Iterable, Iterator
 
-from labkit.workloads.lu.hpl import NOT_ACTED_ON, Skipped, Solved
-from labkit.workloads.lu.hpl_input import HplInput
+from labkit.workloads.lu.hpl.input_file import HplInput
+from labkit.workloads.lu.hpl.run import NOT_ACTED_ON, Skipped, Solved
 
 _WIDTH = 80
 _HEAVY, _LIGHT = "=" * _WIDTH, "-" * _WIDTH

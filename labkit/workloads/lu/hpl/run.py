@@ -11,9 +11,9 @@ from typing import Any
 from labkit.errors import LaunchError
 from labkit.parallel.ranks import Ranks
 from labkit.workloads.lu import matrices
-from labkit.workloads.lu.grid import Grid, open_grid, too_few_ranks
-from labkit.workloads.lu.hpl_input import HplInput
-from labkit.workloads.lu.problem import HplProblem, warm_up
+from labkit.workloads.lu.hpl.input_file import HplInput
+from labkit.workloads.lu.hpl.problem import HplProblem, warm_up
+from labkit.workloads.lu.ranks.grid import Grid, open_grid, too_few_ranks
 from labkit.workloads.lu.settings import choose
 
 NOT_ACTED_ON = (

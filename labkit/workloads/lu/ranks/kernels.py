@@ -8,9 +8,9 @@ import numpy as np
 from numba import cfunc, from_dtype, njit, types
 
 from labkit.tasks import Kernel
-from labkit.workloads.lu import blas, packed, panel
-from labkit.workloads.lu.compilation import array_in, numbers_in, one_at_a_time, source_digest
-from labkit.workloads.lu.microkernel import prefetch
+from labkit.workloads.lu.cpu import blas, packed, panel
+from labkit.workloads.lu.cpu.compilation import array_in, numbers_in, one_at_a_time, source_digest
+from labkit.workloads.lu.cpu.microkernel import prefetch
 
 KINDS = ("pack", "trsm", "gemm")
 PACK, TRSM, GEMM = range(len(KINDS))

@@ -21,11 +21,14 @@ from scipy.linalg import get_blas_funcs
 
 from labkit import tasks
 from labkit.errors import LabError, LaunchError, require
-from labkit.workloads.lu import matrices, packed, rank_kernels
-from labkit.workloads.lu.compilation import describe
-from labkit.workloads.lu.cpu import serial_blas
+from labkit.rounding import ceil_div
+from labkit.workloads.lu import matrices
+from labkit.workloads.lu.cpu import packed
+from labkit.workloads.lu.cpu.compilation import describe
+from labkit.workloads.lu.cpu.run import serial_blas
 from labkit.workloads.lu.factors import first_zero, singular_message
-from labkit.workloads.lu.grid import Grid
+from labkit.workloads.lu.ranks import kernels as rank_kernels
+from labkit.workloads.lu.ranks.grid import Grid
 from labkit.workloads.lu.settings import Settings
 
 _POLL_SECONDS = 0.001
@@ -112,7 +115,7 @@ def residual_on_grid(
 
 def check_size_on_grid(n: int, tile: int, grid: Grid, dtype: np.dtype) -> None:
     """Refuse, on every rank alike, a matrix whose tiles some machine has no room for."""
-    tiles = [-(-n // (tile * parts)) for parts in grid.shape]
+    tiles = [ceil_div(n, tile * parts) for parts in grid.shape]
     rows, columns = (min(count * tile, n) for count in tiles)
     if tiles[0] * tiles[1] > _MOST_TILES:
         raise LaunchError(
@@ -142,7 +145,7 @@ class _Rank:
         self.local, self.n, self.grid, self.settings = local, n, grid, settings
         self.tile = tile = settings.tile
         self.rows = grid.indices(n, tile)[0]
-        self.row_tiles, self.column_tiles = (-(-length // tile) for length in local.shape)
+        self.row_tiles, self.column_tiles = (ceil_div(length, tile) for length in local.shape)
         self.compiled = rank_kernels.compile_for(local.dtype)
         self.in_place = require("mpi4py.MPI", "mpi").IN_PLACE
 
@@ -166,7 +169,7 @@ class _Rank:
 
     def factor(self, courier: ThreadPoolExecutor) -> np.ndarray:
         pivots = np.empty(self.n, np.int32)
-        count = -(-self.n // self.tile)
+        count = ceil_div(self.n, self.tile)
         broadcast = self.share_panel(0) if count else None
         for k in range(count):
             self.grid.wait(broadcast)

@@ -9,7 +9,7 @@ import xarray as xr
 from scipy import ndimage
 
 from labkit.errors import LabError, unknown
-from labkit.workloads.tsunami.coordinates import PLANE, SPHERE, extent, select
+from labkit.workloads.tsunami.bathymetry.coordinates import PLANE, SPHERE, extent, select
 from labkit.workloads.tsunami.formats import open_raster
 from labkit.workloads.tsunami.formats.raster import Raster
 

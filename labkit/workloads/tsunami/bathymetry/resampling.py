@@ -5,7 +5,7 @@ import xarray as xr
 from scipy.interpolate import make_interp_spline
 
 from labkit.errors import LabError
-from labkit.workloads.tsunami.coordinates import (
+from labkit.workloads.tsunami.bathymetry.coordinates import (
     SAME_NODE,
     SPHERE,
     axes,
@@ -14,7 +14,7 @@ from labkit.workloads.tsunami.coordinates import (
     spacing,
     upright,
 )
-from labkit.workloads.tsunami.grids import check_size, no_data_error
+from labkit.workloads.tsunami.bathymetry.grids import check_size, no_data_error
 
 # Cells narrow towards a pole, and the time step with them.
 POLAR_LATITUDE = 80.0

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 from scipy import ndimage
 
-from labkit.workloads.tsunami.conditioning import condition
-from labkit.workloads.tsunami.sea import Sea, flat_sea, longest_step
+from labkit.workloads.tsunami.bathymetry.conditioning import condition
+from labkit.workloads.tsunami.scheme.problem import Problem, flat_problem, longest_step
 
 # The tiled sea repeats after this many cells: a prime, so that no work-group lines up with it.
 PERIOD = 61
@@ -28,7 +28,7 @@ def generated_basin() -> xr.DataArray:
     return xr.DataArray(depth, coordinates, ("y", "x"), "depth", {"units": "m", "positive": "down"})
 
 
-def tiled_sea(size: int) -> Sea:
+def tiled_problem(size: int) -> Problem:
     """size × size cells with open edges: one rough tile with islands and waves, repeated."""
     noise = np.random.default_rng(2016).standard_normal((2, PERIOD, PERIOD))
     relief, waves = (f / f.std() for f in ndimage.gaussian_filter(noise, (0, 3, 3), mode="wrap"))
@@ -39,4 +39,4 @@ def tiled_sea(size: int) -> Sea:
         np.tile(field.astype(np.float32), (math.ceil(size / PERIOD),) * 2)[:size, :size]
         for field in (depth, surface)
     )
-    return flat_sea(depth, surface, _TILE_SPACING_M, dt)
+    return flat_problem(depth, surface, _TILE_SPACING_M, dt)

@@ -1,4 +1,4 @@
-"""The tiled sea on a team of devices, ready to be run again and again, and checked."""
+"""The tiled sea on a group of devices, ready to be run again and again, and checked."""
 
 import math
 
@@ -6,13 +6,13 @@ import numpy as np
 
 from labkit.devices import Array
 from labkit.experiment.checks import mismatch_on_device
-from labkit.parallel import Team
-from labkit.workloads.tsunami import reference
-from labkit.workloads.tsunami.ladder import Rung
-from labkit.workloads.tsunami.ocean import Ocean
-from labkit.workloads.tsunami.scenes import PERIOD, tiled_sea
-from labkit.workloads.tsunami.sea import departure
-from labkit.workloads.tsunami.strip import Strip, Watch
+from labkit.parallel import DeviceGroup
+from labkit.workloads.tsunami.bathymetry.scenes import PERIOD, tiled_problem
+from labkit.workloads.tsunami.scheme import reference
+from labkit.workloads.tsunami.scheme.kernel_shape import KernelShape
+from labkit.workloads.tsunami.scheme.problem import departure
+from labkit.workloads.tsunami.scheme.stepper import Stepper
+from labkit.workloads.tsunami.scheme.strip import RecordPlan, Strip
 
 # Several of the longest trips, and two exchanges of halos.
 CHECKED_STEPS = 24
@@ -23,24 +23,26 @@ _TOLERANCE = {"single": 2e-6, "double": 1e-10}
 _BOUND = 5.0
 
 
-class Course:
+class CheckedRun:
     """With `record`, the kernels also keep peaks and arrivals, as they do in `simulate`."""
 
-    def __init__(self, team: Team, size: int, rung: Rung, record: bool = False) -> None:
-        watch = Watch(np.empty((0, 2), int), 0.01, 0) if record else None
-        self.ocean = Ocean(team, tiled_sea(size), rung, watch)
-        self._starts = [s.device.empty(s.state.shape, s.state.dtype) for s in self.ocean.strips]
-        for strip, start in zip(self.ocean.strips, self._starts, strict=True):
+    def __init__(
+        self, group: DeviceGroup, size: int, shape: KernelShape, record: bool = False
+    ) -> None:
+        record_plan = RecordPlan(np.empty((0, 2), int), 0.01, 0) if record else None
+        self.stepper = Stepper(group, tiled_problem(size), shape, record_plan)
+        self._starts = [s.device.empty(s.state.shape, s.state.dtype) for s in self.stepper.strips]
+        for strip, start in zip(self.stepper.strips, self._starts, strict=True):
             strip.device.copy(start, strip.state)
         state, stand_ins = _expected(size)
-        self._expected = [_spread(strip, state, stand_ins) for strip in self.ocean.strips]
+        self._expected = [_spread(strip, state, stand_ins) for strip in self.stepper.strips]
 
     def reset(self) -> None:
-        for strip, start in zip(self.ocean.strips, self._starts, strict=True):
+        for strip, start in zip(self.stepper.strips, self._starts, strict=True):
             strip.restart(start)
 
     def poison(self) -> None:
-        for strip in self.ocean.strips:
+        for strip in self.stepper.strips:
             strip.spoil()
 
     def check(self) -> str | None:
@@ -49,15 +51,15 @@ class Course:
             return f"the run blew up: {wrong}"
         self.reset()
         self.poison()
-        self.ocean.advance(CHECKED_STEPS)
-        return self._mismatch(_TOLERANCE[self.ocean.strips[0].rung.precision])
+        self.stepper.advance(CHECKED_STEPS)
+        return self._mismatch(_TOLERANCE[self.stepper.strips[0].kernel_shape.precision])
 
     def _mismatch(self, tolerance: float) -> str | None:
         found = [
             mismatch_on_device(strip.device, strip.state, expected, atol=tolerance)
-            for strip, expected in zip(self.ocean.strips, self._expected, strict=True)
+            for strip, expected in zip(self.stepper.strips, self._expected, strict=True)
         ]
-        everywhere = self.ocean.team.ranks.allgather(next(filter(None, found), None))
+        everywhere = self.stepper.device_group.ranks.allgather(next(filter(None, found), None))
         return next(filter(None, everywhere), None)
 
 
@@ -69,9 +71,9 @@ def _expected(size: int) -> tuple[np.ndarray, np.ndarray]:
     """
     margin = CHECKED_STEPS + 1
     cut = PERIOD * max(math.floor((size - 2 * margin) / PERIOD) - 1, 0)
-    sea = tiled_sea(size - cut)
-    state = reference.evolve(sea, CHECKED_STEPS)
-    state[2] = departure(sea.depth.astype(float), state[2])
+    problem = tiled_problem(size - cut)
+    state = reference.evolve(problem, CHECKED_STEPS)
+    state[2] = departure(problem.depth.astype(float), state[2])
     index = np.arange(size)
     return state, index - np.clip((index - margin) // PERIOD * PERIOD, 0, cut)
 

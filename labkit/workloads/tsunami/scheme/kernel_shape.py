@@ -22,7 +22,7 @@ _MARCH_ROWS = 64
 
 
 @dataclass(frozen=True)
-class Rung:
+class KernelShape:
     """A kernel and its shape.
 
     A work-group of `plain` or `local` has bx × by items, one for each cell. A work-group of `fused`
@@ -74,13 +74,13 @@ class Rung:
         return 7 * np.dtype(self.real).itemsize * trips
 
 
-def default_rung(
+def default_kernel_shape(
     device: DeviceInfo,
     shape: tuple[int, ...],
     kernel: str | None,
     precision: str,
     record: bool = True,
-) -> Rung:
+) -> KernelShape:
     """A good shape for `kernel` on this device and grid, and the best kernel if none is named.
 
     The GPU's are the tuner's winners on an H200, with and without recording peaks and arrivals.
@@ -89,18 +89,18 @@ def default_rung(
     kernel = kernel or ("multistep" if gpu else "plain")
     if kernel not in MARCHING:
         bx, by, cells = (64, 4, 1) if gpu else (8, 16, CPU_CELLS)
-        return Rung(kernel, bx, by, cells, precision=precision)
+        return KernelShape(kernel, bx, by, cells, precision=precision)
     bx, cells = (128, 4 if precision == "single" else 2) if gpu else (32, CPU_CELLS)
     trip = 1 if kernel == "fused" else 4 if gpu else 2
     longest = _MARCH_ROWS * trip
     if trip > 1 and gpu and precision == "single" and not record:
         bx, trip, longest = 64, 6, 128
-    rung = Rung(kernel, bx, 1, cells, trip, precision)
+    kernel_shape = KernelShape(kernel, bx, 1, cells, trip, precision)
     # Long marches repeat the fewest rows, but they should fill the device in whole waves. A GPU's
     # registers hold 512 work-items of fused on each multiprocessor, and 256 of multistep.
     groups = (512 if trip == 1 else 256) // (bx if gpu else 128)
     at_once = device.limits.multiprocessors * groups
-    across = math.ceil(shape[1] / rung.columns)
+    across = math.ceil(shape[1] / kernel_shape.columns)
     waves = math.ceil(shape[0] * across / (at_once * longest))
     rows = math.ceil(shape[0] / max(waves * at_once // across, 1))
-    return dataclasses.replace(rung, by=max(rows, 4))
+    return dataclasses.replace(kernel_shape, by=max(rows, 4))

@@ -9,7 +9,7 @@ EARTH_RADIUS_M = 6_371_000.0
 
 
 @dataclass(frozen=True, eq=False)
-class Sea:
+class Problem:
     """Rows run south to north and columns west to east. Lengths are in metres, `dt` in seconds.
 
     `depth` is zero on land. `dx` and `curvature`, which is tan(latitude) / R, have one value a
@@ -26,12 +26,12 @@ class Sea:
     periodic: bool = False
 
 
-def flat_sea(
+def flat_problem(
     depth: np.ndarray, surface: np.ndarray, spacing: float, dt: float, edges: str = "open"
-) -> Sea:
+) -> Problem:
     """A sea of square cells on a plane."""
     rows = len(depth)
-    return Sea(depth, surface, np.full(rows, spacing), spacing, np.zeros(rows), dt, edges)
+    return Problem(depth, surface, np.full(rows, spacing), spacing, np.zeros(rows), dt, edges)
 
 
 def longest_step(depth: np.ndarray, surface: np.ndarray, dx: np.ndarray, dy: float) -> float:

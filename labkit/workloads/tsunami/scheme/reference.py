@@ -6,25 +6,27 @@ departures from rest and regroup the algebra, so the two share the scheme and no
 
 import numpy as np
 
-from labkit.workloads.tsunami.sea import GRAVITY, Sea
+from labkit.workloads.tsunami.scheme.problem import GRAVITY, Problem
 
 
-def evolve(sea: Sea, steps: int) -> np.ndarray:
+def evolve(problem: Problem, steps: int) -> np.ndarray:
     """East velocity, north velocity and surface height after `steps` steps, stacked."""
-    wet = sea.depth > 0
-    depth = np.where(wet, sea.depth, 1).astype(float)
+    wet = problem.depth > 0
+    depth = np.where(wet, problem.depth, 1).astype(float)
     east, north = np.zeros_like(depth), np.zeros_like(depth)
-    c = np.sqrt(GRAVITY * (depth + np.where(wet, sea.surface, 0.0)))
-    east_ratio = (sea.dt / sea.dx)[:, None]
-    bend = (sea.dt * sea.curvature)[None, :]
+    c = np.sqrt(GRAVITY * (depth + np.where(wet, problem.surface, 0.0)))
+    east_ratio = (problem.dt / problem.dx)[:, None]
+    bend = (problem.dt * problem.curvature)[None, :]
     for step in range(steps):
         for direction in ("xy", "yx")[step % 2]:
             if direction == "x":
-                ends = "periodic" if sea.periodic else sea.edges
+                ends = "periodic" if problem.periodic else problem.edges
                 east, north, c = _sweep(east, north, c, depth, wet, east_ratio, 0.0, ends)
             else:
                 fields = (north.T, east.T, c.T, depth.T, wet.T)
-                north, east, c = (f.T for f in _sweep(*fields, sea.dt / sea.dy, bend, sea.edges))
+                north, east, c = (
+                    f.T for f in _sweep(*fields, problem.dt / problem.dy, bend, problem.edges)
+                )
     return np.stack([east, north, np.where(wet, c**2 / GRAVITY - depth, 0.0)])
 
 

@@ -1,63 +1,71 @@
-"""The whole sea, cut into strips over a team of devices, which trade rows as they go."""
+"""The whole sea, cut into strips over a group of devices, which trade rows as they go."""
 
 import math
 
 import numpy as np
 
 from labkit.errors import LabError
-from labkit.parallel import Team
-from labkit.workloads.tsunami.ladder import Rung
-from labkit.workloads.tsunami.sea import Sea
-from labkit.workloads.tsunami.strip import Strip, Watch
+from labkit.parallel import DeviceGroup
+from labkit.workloads.tsunami.scheme.kernel_shape import KernelShape
+from labkit.workloads.tsunami.scheme.problem import Problem
+from labkit.workloads.tsunami.scheme.strip import RecordPlan, Strip
 
 # A halo this deep lasts as many steps, so the trip through the host is paid that much less often.
 HALO_ROWS = 12
 
 
-class Ocean:
+class Stepper:
     """Under MPI every rank makes one, calls each method, and gets the whole answer."""
 
-    def __init__(self, team: Team, sea: Sea, rung: Rung, watch: Watch | None = None) -> None:
-        rows = len(sea.depth)
-        if rows < 2 * team.size:
-            raise LabError(f"{rows} rows cannot be split over {team.size} devices. Use fewer.")
-        whole_trips = rung.trip * math.ceil(HALO_ROWS / rung.trip)
-        self.team, self.halo = team, min(whole_trips, rows // team.size)
+    def __init__(
+        self,
+        group: DeviceGroup,
+        problem: Problem,
+        shape: KernelShape,
+        record_plan: RecordPlan | None = None,
+    ) -> None:
+        rows = len(problem.depth)
+        if rows < 2 * group.size:
+            raise LabError(f"{rows} rows cannot be split over {group.size} devices. Use fewer.")
+        whole_trips = shape.trip * math.ceil(HALO_ROWS / shape.trip)
+        self.device_group, self.halo = group, min(whole_trips, rows // group.size)
         self.strips = [
-            Strip(device, sea, rung, owned, self.halo, watch)
-            for device, owned in zip(team.devices, team.shares(rows), strict=True)
+            Strip(device, problem, shape, owned, self.halo, record_plan)
+            for device, owned in zip(group.devices, group.shares(rows), strict=True)
         ]
 
     def advance(self, steps: int) -> None:
         """On one device this only queues the steps."""
-        if self.team.size == 1:
+        if self.device_group.size == 1:
             self.strips[0].advance(steps)
         else:
             self.advance_clocked(steps)
 
     def advance_clocked(self, steps: int) -> None:
-        """Take the steps, wait for them, and book their time on the team's clock."""
-        between_exchanges = self.halo if self.team.size > 1 else max(steps, 1)
+        """Take the steps, wait for them, and book their time on the group's clock."""
+        between_exchanges = self.halo if self.device_group.size > 1 else max(steps, 1)
         for done in range(0, steps, between_exchanges):
-            with self.team.clock.computing():
+            with self.device_group.clock.computing():
                 for strip in self.strips:
                     strip.advance(min(between_exchanges, steps - done))
-            self.team.exchange([strip.edges() for strip in self.strips])
+            self.device_group.exchange([strip.edges() for strip in self.strips])
 
     def fields(self) -> np.ndarray:
         """East velocity, north velocity and surface height, stacked."""
-        return np.moveaxis(self.team.concatenate([s.fields() for s in self.strips]), 1, 0)
+        return np.moveaxis(self.device_group.concatenate([s.fields() for s in self.strips]), 1, 0)
 
     def drained(self) -> bool:
-        return any(self.team.ranks.allgather(any(strip.drained() for strip in self.strips)))
+        return any(self.device_group.ranks.allgather(any(strip.drained() for strip in self.strips)))
 
     def peaks(self) -> np.ndarray:
-        return self.team.concatenate([strip.peaks() for strip in self.strips])
+        return self.device_group.concatenate([strip.peaks() for strip in self.strips])
 
     def events(self) -> np.ndarray:
-        return self.team.concatenate([strip.events() for strip in self.strips])
+        return self.device_group.concatenate([strip.events() for strip in self.strips])
 
     def traces(self) -> np.ndarray:
-        """The surface at each of the watch's probes (rows) and each step (columns)."""
+        """The surface at each of the plan's probes (rows) and each step (columns)."""
         probes, traces = zip(*(strip.traces() for strip in self.strips), strict=True)
-        return self.team.concatenate(traces)[np.argsort(self.team.concatenate(probes))]
+        return self.device_group.concatenate(traces)[
+            np.argsort(self.device_group.concatenate(probes))
+        ]

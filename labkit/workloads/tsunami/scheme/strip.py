@@ -8,8 +8,8 @@ import numpy as np
 from labkit.devices import Array, Device, Launch
 from labkit.errors import LaunchError
 from labkit.parallel import Halo
-from labkit.workloads.tsunami.ladder import MARCHING, MAX_STEPS, Rung
-from labkit.workloads.tsunami.sea import GRAVITY, Sea, departure, height
+from labkit.workloads.tsunami.scheme.kernel_shape import MARCHING, MAX_STEPS, KernelShape
+from labkit.workloads.tsunami.scheme.problem import GRAVITY, Problem, departure, height
 
 # The marching kernel looks up row constants this far past the strip's ends.
 MARGIN = 2 * MAX_STEPS
@@ -22,7 +22,7 @@ NOT_YET, HALO_CELL, DRAINED_AT_START = -1, -2, -3
 
 
 @dataclass(frozen=True, eq=False)
-class Watch:
+class RecordPlan:
     """What to gather during `steps` steps: the surface at `probes`, a (row, column) each, and for
     every cell its peak and the step at which it first moved by more than `threshold_m`."""
 
@@ -37,37 +37,37 @@ class Strip:
     def __init__(
         self,
         device: Device,
-        sea: Sea,
-        rung: Rung,
+        problem: Problem,
+        shape: KernelShape,
         owned: range,
         halo: int = 0,
-        watch: Watch | None = None,
+        record_plan: RecordPlan | None = None,
     ) -> None:
-        if rung.precision == "double" and not device.info.limits.double_precision:
+        if shape.precision == "double" and not device.info.limits.double_precision:
             raise LaunchError(f"{device.info.name} has no double precision. Use single.")
-        self.device, self.rung, self.owned, self.halo = device, rung, owned, halo
-        total, self.width = sea.depth.shape
+        self.device, self.kernel_shape, self.owned, self.halo = device, shape, owned, halo
+        total, self.width = problem.depth.shape
         self.held = range(max(owned.start - halo, 0), min(owned.stop + halo, total))
-        self.wrap = MAX_STEPS if sea.periodic else 0
+        self.wrap = MAX_STEPS if problem.periodic else 0
         self.pitch = ALIGNMENT * math.ceil((self.width + 2 * self.wrap) / ALIGNMENT)
         self.done = 0
         self._launches: dict[tuple[int, int, Array], Launch] = {}
 
-        self.celerity = device.empty((len(self.held), self.pitch), rung.real)
+        self.celerity = device.empty((len(self.held), self.pitch), shape.real)
         self.state, self._spare = (
-            device.empty((len(self.held), 3, self.pitch), rung.real) for _ in range(2)
+            device.empty((len(self.held), 3, self.pitch), shape.real) for _ in range(2)
         )
-        self._upload(sea)
-        self._grid = self._grid_arguments(sea)
-        self._records = () if watch is None else self._record_arguments(sea, watch)
+        self._upload(problem)
+        self._grid = self._grid_arguments(problem)
+        self._records = () if record_plan is None else self._record_arguments(problem, record_plan)
 
     def advance(self, steps: int) -> None:
         """Queue `steps` time steps."""
         end = self.done + steps
         while self.done < end:
-            trip = min(self.rung.trip, end - self.done)
+            trip = min(self.kernel_shape.trip, end - self.done)
             northward = self.done % 2
-            if self.rung.kernel in MARCHING:
+            if self.kernel_shape.kernel in MARCHING:
                 self._launch(trip, northward)
             else:
                 self._launch(0, northward)
@@ -85,9 +85,9 @@ class Strip:
         """Fill the buffer that is written next with NaN, so that a skipped cell shows."""
         self.device.fill(self._spare, 0xFF)
 
-    def use(self, rung: Rung) -> None:
+    def use(self, shape: KernelShape) -> None:
         """Change to another kernel of the same precision."""
-        self.rung, self._launches = rung, {}
+        self.kernel_shape, self._launches = shape, {}
 
     def edges(self) -> Halo:
         """The rows that the neighbours need, and where theirs go."""
@@ -111,7 +111,7 @@ class Strip:
         return self._own(self._events)
 
     def traces(self) -> tuple[np.ndarray, np.ndarray]:
-        """Which of the watch's probes this strip owns, and the surface at each (row) over time."""
+        """Which of the plan's probes this strip owns, and the surface at each (row) over time."""
         return self._probes, self.device.download(self._traces).T
 
     def _own(self, array: Array) -> np.ndarray:
@@ -125,41 +125,45 @@ class Strip:
         padded[:, : wrapped.shape[1]] = wrapped
         return padded
 
-    def _upload(self, sea: Sea) -> None:
+    def _upload(self, problem: Problem) -> None:
         """A few rows at a time, so that a large sea needs no second copy on the host."""
-        real, batch = self.rung.real, math.ceil(_BATCH_CELLS / self.pitch)
+        real, batch = self.kernel_shape.real, math.ceil(_BATCH_CELLS / self.pitch)
         for first in range(0, len(self.held), batch):
             rows = self.held[first : first + batch]
             depth, surface = (
                 self._padded(field[rows.start : rows.stop], real)
-                for field in (sea.depth, sea.surface)
+                for field in (problem.depth, problem.surface)
             )
             state = np.zeros((len(rows), 3, self.pitch), real)
             state[:, 2] = departure(depth, surface)
             self.device.write(self.celerity, np.sqrt(GRAVITY * depth), first * self.pitch)
             self.device.write(self.state, state, first * 3 * self.pitch)
 
-    def _grid_arguments(self, sea: Sea) -> tuple[Array | np.generic, ...]:
-        table = sea.dt * np.column_stack([1 / sea.dx, sea.curvature / 2])[self.held]
-        rows = self.device.upload(np.pad(table, ((MARGIN, MARGIN), (0, 0))).astype(self.rung.real))
-        is_open = sea.edges == "open"
-        sides = (0, self.width - 1) if is_open and not sea.periodic else (CLOSED, CLOSED)
+    def _grid_arguments(self, problem: Problem) -> tuple[Array | np.generic, ...]:
+        table = problem.dt * np.column_stack([1 / problem.dx, problem.curvature / 2])[self.held]
+        rows = self.device.upload(
+            np.pad(table, ((MARGIN, MARGIN), (0, 0))).astype(self.kernel_shape.real)
+        )
+        is_open = problem.edges == "open"
+        sides = (0, self.width - 1) if is_open and not problem.periodic else (CLOSED, CLOSED)
         # The far end of a halo is treated as an edge too. What that spoils is stale anyway.
         ends = (0, len(self.held) - 1) if is_open else (CLOSED, CLOSED)
         sizes = map(np.int32, (self.pitch, len(self.held), *sides, *ends))
-        return (self.celerity, rows, self.rung.real(sea.dt / sea.dy), *sizes)
+        return (self.celerity, rows, self.kernel_shape.real(problem.dt / problem.dy), *sizes)
 
-    def _record_arguments(self, sea: Sea, watch: Watch) -> tuple[Array | np.generic, ...]:
-        real, upload = self.rung.real, self.device.upload
-        rows, columns = watch.probes.T
+    def _record_arguments(
+        self, problem: Problem, record_plan: RecordPlan
+    ) -> tuple[Array | np.generic, ...]:
+        real, upload = self.kernel_shape.real, self.device.upload
+        rows, columns = record_plan.probes.T
         mine = np.flatnonzero((rows >= self.owned.start) & (rows < self.owned.stop))
         self._probes = mine[np.argsort(rows[mine])]
         rows, columns = rows[self._probes], columns[self._probes]
         starts = np.searchsorted(rows, np.arange(self.held.start, self.held.stop + 1))
-        traces = np.zeros((watch.steps + 1, len(mine)), real)
-        traces[0] = sea.surface[rows, columns]
+        traces = np.zeros((record_plan.steps + 1, len(mine)), real)
+        traces[0] = problem.surface[rows, columns]
 
-        surface = np.where(sea.depth[self.held] > 0, sea.surface[self.held], 0)
+        surface = np.where(problem.depth[self.held] > 0, problem.surface[self.held], 0)
         events = np.full((len(self.held), self.pitch), HALO_CELL, real)
         own = slice(self.owned.start - self.held.start, self.owned.stop - self.held.start)
         events[own, self.wrap : self.wrap + self.width] = NOT_YET
@@ -169,7 +173,7 @@ class Strip:
         self._traces, self._alarm = upload(traces), self.device.zeros(1, np.int32)
         places = upload(starts.astype(np.int32)), upload((columns + self.wrap).astype(np.int32))
         gathered = upload(first), self._peaks, self._events, self._traces, self._alarm
-        return (*gathered, *places, real(watch.threshold_m))
+        return (*gathered, *places, real(record_plan.threshold_m))
 
     def _launch(self, finishes: int, northward: int) -> None:
         """One launch, which finishes that many steps and sweeps north first or east first."""
@@ -181,29 +185,31 @@ class Strip:
         self.state, self._spare = self._spare, self.state
 
     def _bind(self, finishes: int, northward: int) -> Launch:
-        rung = self.rung
+        shape = self.kernel_shape
         records = (*self._records, np.int32(self.done)) if finishes and self._records else ()
         defines = {
-            "BX": rung.bx,
-            "CELLS": rung.cells // rung.lanes,
-            "DOUBLE": rung.precision == "double",
-            "LANES": rung.lanes,
+            "BX": shape.bx,
+            "CELLS": shape.cells // shape.lanes,
+            "DOUBLE": shape.precision == "double",
+            "LANES": shape.lanes,
             "MARGIN": MARGIN,
             "NORTHWARD": northward,
             "RECORD": bool(records),
         }
-        groups = math.ceil(self.pitch / rung.columns), math.ceil(len(self.held) / rung.by)
+        groups = math.ceil(self.pitch / shape.columns), math.ceil(len(self.held) / shape.by)
         buffers = self.state, self._spare
-        if rung.kernel in MARCHING:
+        if shape.kernel in MARCHING:
             defines |= {"STEPS": finishes}
             kernel = self.device.build("most_march.cl", defines)["most_march"]
-            return kernel.bind(groups, rung.bx, *buffers, np.int32(rung.by), *self._grid, *records)
-        defines |= {"BY": rung.by, "TILED": rung.kernel == "local"}
+            return kernel.bind(
+                groups, shape.bx, *buffers, np.int32(shape.by), *self._grid, *records
+            )
+        defines |= {"BY": shape.by, "TILED": shape.kernel == "local"}
         kernel = self.device.build("most_sweep.cl", defines)["most_sweep"]
-        return kernel.bind(groups, (rung.bx, rung.by), *buffers, *self._grid, *records)
+        return kernel.bind(groups, (shape.bx, shape.by), *buffers, *self._grid, *records)
 
     def _close_globe(self) -> None:
-        defines = {"CELLS": 1, "DOUBLE": self.rung.precision == "double", "LANES": 1}
+        defines = {"CELLS": 1, "DOUBLE": self.kernel_shape.precision == "double", "LANES": 1}
         program = self.device.build("most_wrap.cl", defines)
         lines, block = 3 * len(self.held), (self.wrap, 16)
         sizes = map(np.int32, (self.pitch, lines, self.width, self.wrap))

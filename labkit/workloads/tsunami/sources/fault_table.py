@@ -7,8 +7,8 @@ from os import PathLike
 from pathlib import Path
 
 from labkit.errors import LabError
-from labkit.workloads.tsunami.faults import REFERENCES, Fault
 from labkit.workloads.tsunami.formats import tables
+from labkit.workloads.tsunami.sources.faults import REFERENCES, Fault
 
 MAX_SUBFAULTS = 50_000
 COLUMNS = tuple(field.name for field in dataclasses.fields(Fault))

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.interpolate import RectBivariateSpline
 
 from labkit.errors import LabError
-from labkit.workloads.tsunami import okada
-from labkit.workloads.tsunami.sea import EARTH_RADIUS_M
+from labkit.workloads.tsunami.scheme.problem import EARTH_RADIUS_M
+from labkit.workloads.tsunami.sources import okada
 
 REFERENCES = ("top center", "centroid")
 # Published tables round depths, so a fault that breaks the surface may seem to stand this proud.

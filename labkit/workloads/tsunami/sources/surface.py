@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 
 from labkit.errors import LabError
-from labkit.workloads.tsunami.coordinates import SPHERE, axes, east_of, extent
-from labkit.workloads.tsunami.faults import Fault, uplift
-from labkit.workloads.tsunami.resampling import surface_on
+from labkit.workloads.tsunami.bathymetry.coordinates import SPHERE, axes, east_of, extent
+from labkit.workloads.tsunami.bathymetry.resampling import surface_on
+from labkit.workloads.tsunami.sources.faults import Fault, uplift
 
 Source = Fault | Sequence[Fault] | xr.DataArray
 

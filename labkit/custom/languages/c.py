@@ -1,19 +1,17 @@
-"""The three kinds of kernel that users bring: Numba CUDA, CUDA C and OpenCL C."""
+"""What CUDA C and OpenCL C share: macros, and a signature of C's types."""
 
 import re
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from labkit.devices import Device, Kernel
 from labkit.devices.device import Argument
-from labkit.devices.numba_cuda import numba_kernel
-from labkit.errors import CompileError, LabError, unknown
+from labkit.errors import LabError, unknown
 from labkit.experiment import Config
-from labkit.workloads.custom.formulas import Formula, described
+from labkit.experiment.fingerprint import code_digest, without_c_comments
 
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _ATTRIBUTE = re.compile(
     r"(?:__launch_bounds__|__attribute__)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
 )
@@ -38,61 +36,23 @@ def _c_type(declared: str) -> type[np.generic] | None:
     return next(fitting, None)
 
 
-class Code(Protocol):
-    name: str
-    file: str
-    text: str
-    backends: Sequence[str]
-
-    def constants(self, config: Config) -> dict[str, Any]:
-        """The parameters that the kernel is compiled with."""
-
-    def scalar(self, position: int, value: Any) -> np.generic: ...
-
-    def check_array(self, position: int, dtype: np.dtype[Any]) -> None: ...
-
-    def build(self, device: Device, config: Config, arguments: Sequence[Argument]) -> Kernel: ...
+def _kernels(text: str) -> dict[str, re.Match[str]]:
+    bare = _ATTRIBUTE.sub(" ", without_c_comments(text))
+    return {found["name"]: found for found in _KERNEL.finditer(bare)}
 
 
-class NumbaCode:
-    """A `@cuda.jit` kernel, or a plain function that makes one from named parameters."""
-
-    file = "kernel.py"
-    backends: Sequence[str] = ("cuda", "simulator")
-
-    def __init__(self, function: Any, parameters: Sequence[str]) -> None:
-        self._function, self._made = function, dict[tuple[Any, ...], Any]()
-        self.name = getattr(function, "py_func", function).__name__
-        self.text = described(function)
-        what = f"{self.name}, which has no @cuda.jit and so should make a kernel from parameters"
-        jitted = hasattr(function, "py_func")
-        self.maker = None if jitted else Formula.of(function, parameters, what)
-
-    def constants(self, config: Config) -> dict[str, Any]:
-        return {name: config[name] for name in self.maker.names} if self.maker else {}
-
-    def scalar(self, position: int, value: Any) -> np.generic:
-        typed: np.generic = np.asarray(value).flat[0]
-        return typed
-
-    def check_array(self, position: int, dtype: np.dtype[Any]) -> None:
-        """Numba compiles for whatever it is given."""
-
-    def build(self, device: Device, config: Config, arguments: Sequence[Argument]) -> Kernel:
-        key = tuple(self.constants(config).values())
-        if key not in self._made:
-            self._made[key] = self.maker.at(config) if self.maker else self._function
-        if not hasattr(self._made[key], "py_func"):
-            raise CompileError(f"{self.name} returned {self._made[key]!r}, not a @cuda.jit kernel.")
-        return numba_kernel(device, self._made[key], arguments)
+def marked_global(text: str) -> bool:
+    """Whether the source's kernels are CUDA's."""
+    return any("__global__" in found.group("mark", "late") for found in _kernels(text).values())
 
 
 class CCode:
     """Each parameter that the source names becomes a macro."""
 
+    file: str
+
     def __init__(self, text: str, parameters: Sequence[str], entry: str | None, arity: int) -> None:
-        bare = _ATTRIBUTE.sub(" ", _COMMENT.sub(" ", text))
-        kernels = {found["name"]: found for found in _KERNEL.finditer(bare)}
+        bare, kernels = without_c_comments(text), _kernels(text)
         if not kernels:
             raise LabError(
                 "the source has no `__global__ void` (CUDA) or `__kernel void` (OpenCL)."
@@ -105,9 +65,6 @@ class CCode:
             raise unknown("kernel", entry, kernels)
         self.name, self.text = entry or next(iter(kernels)), text
         found = kernels[self.name]
-        cuda = (found["mark"] or found["late"]) == "__global__"
-        self.file = "kernel.cu" if cuda else "kernel.cl"
-        self.backends: Sequence[str] = ("cuda",) if cuda else ("opencl",)
         self._macros = [name for name in parameters if re.search(rf"\b{name}\b", bare)]
         declared = [
             p.strip() for p in found["parameters"].split(",") if p.strip() not in ("", "void")
@@ -154,3 +111,13 @@ class CCode:
 
     def build(self, device: Device, config: Config, arguments: Sequence[Argument]) -> Kernel:
         return device.build_text(self.text, self.constants(config))[self.name]
+
+    def identity(self) -> object:
+        return self.name, code_digest(self.file, self.text)
+
+    def _flags(self, config: Config) -> str:
+        flags = " ".join(
+            f"-D{key}={int(value) if isinstance(value, bool) else value}"
+            for key, value in self.constants(config).items()
+        )
+        return f"build with {flags or 'no flags'}"

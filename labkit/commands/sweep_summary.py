@@ -3,7 +3,7 @@
 import heapq
 from collections import Counter
 
-from labkit.cli import common
+from labkit.commands import common
 from labkit.experiment import Config, Header, Trial
 from labkit.experiment.parameter import spelled
 

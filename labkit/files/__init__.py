@@ -1,0 +1,1 @@
+"""Reading delimited text, and writing files safely."""

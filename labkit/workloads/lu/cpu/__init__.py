@@ -1,0 +1,1 @@
+"""LU on the cores of one processor."""

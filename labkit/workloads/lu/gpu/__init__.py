@@ -1,0 +1,1 @@
+"""LU on a GPU's streams."""

@@ -1,0 +1,1 @@
+"""The Linpack benchmark: its input file, its matrix and its report."""

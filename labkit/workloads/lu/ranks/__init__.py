@@ -1,0 +1,1 @@
+"""LU on a grid of MPI ranks."""

@@ -1,0 +1,1 @@
+"""The MOST scheme on devices, and its reference."""

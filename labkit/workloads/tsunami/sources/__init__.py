@@ -1,0 +1,1 @@
+"""What starts the wave: faults, and the surface that they lift."""
