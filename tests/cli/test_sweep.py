@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from labkit.cli.sweep_summary import Summary
 
 import labkit
+from labkit.commands.sweep_summary import Summary
 from labkit.experiment import Results
 
 

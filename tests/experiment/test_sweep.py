@@ -4,10 +4,10 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pandas as pd
-from labkit.cli.sweep_summary import Summary
 
 import labkit
 from labkit.api.sweeping import run_sweep
+from labkit.commands.sweep_summary import Summary
 from labkit.experiment import TrialStore
 from labkit.folders import DATA
 
