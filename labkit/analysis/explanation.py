@@ -32,6 +32,8 @@ class Factor:
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
+    """What accounts for a metric's variance. Printed, it is a few plain sentences."""
+
     factors: list[Factor]  # largest first; empty where there is no pattern
     sentences: list[str]
     axes: tuple[str, str] | None  # the heatmap that shows the pattern best

@@ -69,6 +69,8 @@ class Launch:
 
 
 class Kernel(ABC):
+    """One kernel of a built program. Calling it queues a launch."""
+
     device: "Device"
     name: str
 

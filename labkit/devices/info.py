@@ -12,6 +12,8 @@ Dim3 = tuple[int, int, int]
 
 @dataclass(frozen=True)
 class Limits:
+    """How much a device holds and launches, as its driver reports it."""
+
     multiprocessors: int
     max_threads_per_block: int
     max_block: Dim3
@@ -43,6 +45,8 @@ class Limits:
 
 @dataclass(frozen=True)
 class DeviceInfo:
+    """What is known of a device without opening it."""
+
     id: str  # what --device takes, such as cuda:0
     name: str
     backend: str  # cuda, opencl or simulator

@@ -41,6 +41,7 @@ def mismatch_on_device(
 def mismatch(
     actual: NDArray[Any], expected: NDArray[Any], *, rtol: float = 0, atol: float = 0
 ) -> str | None:
+    """None if each element is within atol + rtol × |expected|; otherwise, what differs."""
     if actual.shape != expected.shape:
         return _shapes(actual.shape, expected.shape)
     exact = not (rtol or atol) and not np.issubdtype(actual.dtype, np.inexact)

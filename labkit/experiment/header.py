@@ -23,6 +23,8 @@ _LIBRARIES = ("labkit", "numpy", "numba", "numba-cuda", "pyopencl", "cupy-cuda13
 
 @dataclass(frozen=True)
 class DeviceRecord:
+    """The device of some results, as their file stores it."""
+
     name: str
     backend: str = ""
     kind: str = ""

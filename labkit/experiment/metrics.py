@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Metric:
+    """Something that a trial measures. Its `direction`, min or max, says which is better."""
+
     unit: str
     direction: str | None  # min or max, whichever is better; None if neither is
     description: str = ""

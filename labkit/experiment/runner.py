@@ -24,6 +24,8 @@ class Interrupted(Exception):
 
 
 class Runner(Protocol):
+    """What turns configurations into trials. Sweeps, the tuner and the panel use nothing else."""
+
     @property
     def header(self) -> Header: ...
 

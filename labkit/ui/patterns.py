@@ -16,6 +16,7 @@ _KINDS = {
 
 
 def factors_figure(explanation: Explanation) -> Figure:
+    """A bar for each factor's share of the variance."""
     factors = explanation.factors[:_MOST_FACTORS]
     note = "Factors overlap, so shares need not sum to 100%" if factors else "There is no pattern"
     figure = new_figure(

@@ -27,6 +27,7 @@ _RUNS: dict[str, tuple[str, Selection, int | None]] = {
 
 
 def overview() -> Figure:
+    """Each workload's fastest recorded run, under its device's roofline."""
     names, paths = {name for name, _, _ in _RUNS.values()}, shipped()
     recordings = {name: read_results(paths[name]) for name in names}
     # Each recording measured the ceilings again, and they agree within 1%.

@@ -9,10 +9,11 @@ import pytest
 import xarray as xr
 
 import labkit
+from labkit.devices.source import kernel_source
 from labkit.workloads.particles import read_particles
 from labkit.workloads.tsunami import read_grid
 from labkit.workloads.tsunami.figures import gauge_traces, wave_animation, wave_map
-from tests.release.store import SWEEPS
+from tests.release.store import SWEEPS, OwnExperiment
 
 STORED = Path(__file__).parent / "f97d3e0"
 
@@ -82,3 +83,24 @@ def test_a_tsunami_run_is_drawn_and_serves_as_a_grid():
         depth = read_grid(STORED / "tsunami.nc", variable="depth", no_data="land")
         sea = run.depth.to_numpy() > 0
         np.testing.assert_array_equal(depth.to_numpy()[sea], run.depth.to_numpy()[sea])
+
+
+def test_a_results_file_of_a_changed_kernel_is_refused(cpu, tmp_path):
+    path = as_if_measured_on(cpu, "own-experiment", tmp_path)
+    changed = OwnExperiment()
+    changed.sources = lambda: {"add.cl": kernel_source("add.cl").replace("+", "-")}
+    with pytest.raises(labkit.LabError, match="another version of the kernel"):
+        labkit.sweep(changed, device="cpu", out=path)
+
+
+def test_keys_from_a_later_version_are_passed_over_and_kept(tmp_path):
+    header, *trials = lines("sincos")
+    for part in ("device", "settings"):
+        header[part]["later"] = 1
+    header["device"]["ceilings"]["later"] = header["metrics"]["time"]["later"] = 1
+    (tmp_path / "a.jsonl").write_text(
+        "\n".join(map(json.dumps, [header | {"later": [1]}, *trials]))
+    )
+    labkit.export(tmp_path / "a.jsonl", tmp_path / "b.jsonl")
+    assert len(labkit.load(tmp_path / "b.jsonl")) == 2
+    assert json.loads((tmp_path / "b.jsonl").read_text().splitlines()[0])["later"] == [1]

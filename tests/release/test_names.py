@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import labkit.parallel
 from tests.release.surface import describe, flags
 
 
@@ -71,3 +72,17 @@ def test_a_released_manuals_examples_run_unedited(page, code, tmp_path):
     (tmp_path / "example.py").write_text(code)
     run = subprocess.run([sys.executable, "example.py"], cwd=tmp_path, capture_output=True)
     assert run.returncode == 0, run.stderr.decode()
+
+
+def test_an_old_path_is_the_module_itself_and_a_star_brings_old_names():
+    from labkit.ui import tsunami
+    from labkit.workloads.tsunami import figures
+
+    assert tsunami is figures
+    assert {"Team", "DeviceGroup"} <= set(labkit.parallel.__all__)
+
+
+@pytest.mark.slow
+def test_a_module_that_was_run_by_its_old_path_still_runs():
+    command = [sys.executable, "-m", "labkit.bench.launch_model"]
+    assert "sincos, fitted sizes" in subprocess.check_output(command, text=True)
