@@ -31,7 +31,8 @@ lint: .venv/has-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-notebooks: .venv/has-lessons
+# Needs Chrome or Chromium.
+notebooks: .venv/has-lessons .venv/has-pictures
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m labkit.ui.saving notebooks/*.ipynb
 
 # Needs an NVIDIA GPU. ARGS names the recordings to make; by default, all.

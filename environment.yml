@@ -10,7 +10,6 @@ dependencies:
   - h5py
   - ipywidgets
   - jupyterlab
-  - matplotlib-base
   - mpi4py
   - mpich # Open MPI refuses to start as root
   - nbclient
@@ -18,7 +17,6 @@ dependencies:
   - numba
   - numpy<2.5 # so that the cuda extra can be added
   - pandas
-  - pillow
   - pip
   - platformdirs
   - plotly>=6

@@ -27,7 +27,7 @@ def _bytes_held(process: psutil.Process) -> int:
 def cost(lesson: Path) -> tuple[float, int]:
     """Seconds and peak bytes. The process that runs the notebook stands in for Jupyter's server."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "labkit.ui.saving", shutil.copy(lesson, folder)]
+        command = [sys.executable, "-m", "jupyter", "execute", shutil.copy(lesson, folder)]
         caches = {name: f"{folder}/{name}" for name in _CACHES}
         began, peak = time.perf_counter(), 0
         process = psutil.Popen(command, env=os.environ | caches | {"POCL_MAX_PTHREAD_COUNT": "1"})

@@ -1,8 +1,6 @@
 """The look that every figure shares, and how a figure is shown in a notebook."""
 
-import base64
 import html
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +15,7 @@ COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#0
 SCALE = "Viridis"
 INK, FAINT, FAILED = "#24292f", "#6a737d", "#d55e00"
 CONFIG = {"displaylogo": False, "showSendToCloud": False, "responsive": True}
-AS_PICTURES = "LABKIT_PICTURES"  # an environment variable
+FIGURE_MIME = "application/vnd.labkit.figure+json"  # a panel's heatmaps, which no page shows
 
 _AXIS = {"gridcolor": "#e6e8eb", "linecolor": "#b0b6bd", "zeroline": False, "automargin": True}
 # Its own white ground keeps a figure legible in a dark theme too.
@@ -36,22 +34,10 @@ TEMPLATE = {
 
 
 class Figure(go.Figure):
-    """Interactive in Jupyter, and a picture in a lesson that is being saved for GitHub."""
+    """A Plotly figure that a notebook shows without Plotly's button for its cloud."""
 
     def _ipython_display_(self) -> None:
-        from IPython.display import display
-
-        # Never both: Plotly would show the picture, at its own width, until the mouse came by.
-        if AS_PICTURES in os.environ:
-            display({"image/png": picture(self)}, raw=True)
-        else:
-            self.show(config=CONFIG)
-
-
-def picture(figure: go.Figure) -> str:
-    from labkit.ui.still import png  # Matplotlib takes half a second to import
-
-    return base64.b64encode(png(figure)).decode()
+        self.show(config=CONFIG)
 
 
 def new_figure(

@@ -1,6 +1,7 @@
 """Runs lessons and saves them as GitHub shows them: `python -m labkit.ui.saving NOTEBOOK ...`."""
 
-import os
+import base64
+import io
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -10,10 +11,13 @@ from typing import Any
 import nbclient
 import nbformat
 
-from labkit.ui.figure import AS_PICTURES
+from labkit.errors import require
+from labkit.ui.figure import FIGURE_MIME
 
 _WIDGET_MIME = "application/vnd.jupyter.widget-view+json"
+_PLOTLY_MIME = "application/vnd.plotly.v1+json"
 _CELL_SECONDS = 600
+_WIDTH = 900
 
 
 def executed(path: Path) -> Any:
@@ -26,17 +30,28 @@ def executed(path: Path) -> Any:
             kernel_name="python3",
             record_timing=False,
             resources={"metadata": {"path": folder}},
-        ).execute(env={**os.environ, AS_PICTURES: "1"})
+        ).execute()
     return notebook
 
 
+def _picture(figure: dict[str, Any]) -> str:
+    """Kaleido has Plotly draw it, in the machine's Chrome or Chromium."""
+    size = {"width": _WIDTH, "height": figure["layout"].get("height")}
+    drawn = require("kaleido", "pictures").calc_fig_sync(figure, size, kopts={"mathjax": False})
+    packed = io.BytesIO()
+    images = require("PIL.Image", "pictures")
+    with images.open(io.BytesIO(drawn)) as image:  # a palette makes it a third of the size
+        image.convert("RGB").quantize(256, images.Quantize.MAXCOVERAGE).save(packed, "png")
+    return base64.b64encode(packed.getvalue()).decode()
+
+
 def _stills(outputs: list[Any]) -> Iterator[Any]:
-    """A widget is dead without its kernel."""
+    """A widget is dead without its kernel, and GitHub runs no script."""
     for output in outputs:
         shown = output.get("data", {})
-        if shown.pop(_WIDGET_MIME, None) and set(shown) <= {"text/plain"}:
-            continue
-        if shown.get("text/plain") != "":  # what a progress bar leaves behind
+        if figure := shown.get(FIGURE_MIME) or shown.get(_PLOTLY_MIME):
+            yield nbformat.v4.new_output("display_data", {"image/png": _picture(figure)})
+        elif _WIDGET_MIME not in shown and shown.get("text/plain") != "":  # a finished progress bar
             yield output
 
 

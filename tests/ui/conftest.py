@@ -22,11 +22,16 @@ def free_port():
 
 
 @pytest.fixture(scope="session")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
+def chromium():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not path:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Chromium")
+    return path
+
+
+@pytest.fixture(scope="session")
+def browser(chromium):
+    playwright = pytest.importorskip("playwright.sync_api")
     with playwright.sync_playwright() as driver:
         offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         launched = driver.chromium.launch(executable_path=chromium, args=[offline])

@@ -1,7 +1,5 @@
 """The panel through its widgets, without a browser."""
 
-import base64
-import io
 import itertools
 import json
 from dataclasses import replace
@@ -9,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 import psutil
 import pytest
-from PIL import Image
 
 import labkit
 from labkit.errors import LabError
@@ -114,14 +111,6 @@ def test_a_users_names_stay_text(panel):
     for markup in (shown._plot.figure, shown._detail._numbers.value):
         assert "<img" not in markup.replace("\\u003c", "<")
     assert drawn(shown)["layout"]["xaxis"]["title"]["text"].startswith("&lt;img src=x&gt; &#36;a")
-
-
-def test_a_saved_notebook_gets_a_picture(panel):
-    bundle = panel(toy())._repr_mimebundle_()
-    with Image.open(io.BytesIO(base64.b64decode(bundle["image/png"]))) as image:
-        pixels = np.array(image.convert("RGB"), int).reshape(-1, 3)
-    viridis_top = (253, 231, 37)
-    assert (np.abs(pixels - viridis_top).sum(axis=1) < 20).mean() > 0.05
 
 
 def test_a_growing_file_is_followed_from_its_header_on(panel, tmp_path):

@@ -20,6 +20,7 @@ function render({ model, el }) {
   const plot = el.appendChild(document.createElement("div"));
   let queued = false;
   let listening = false;
+  let resting;
 
   async function draw() {
     const Plotly = await library(model);
@@ -30,6 +31,8 @@ function render({ model, el }) {
     const spec = JSON.parse(figure);
     if (el.clientWidth) spec.layout.width = el.clientWidth;
     await Plotly.react(plot, spec);
+    clearTimeout(resting);
+    resting = setTimeout(async () => model.send({ picture: await Plotly.toImage(plot) }), 2000);
     if (!listening) {
       listening = true;
       plot.on("plotly_click", ({ points: [point] }) =>

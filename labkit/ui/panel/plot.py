@@ -18,9 +18,13 @@ class Plot(anywidget.AnyWidget):
     _esm = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
     figure = traitlets.Unicode().tag(sync=True)
 
-    def __init__(self, clicked: Callable[[int, int, int], None] | None = None) -> None:
+    def __init__(
+        self,
+        clicked: Callable[[int, int, int], None] | None = None,
+        pictured: Callable[[str], None] | None = None,
+    ) -> None:
         super().__init__(layout={"width": "100%", "overflow": "hidden"})
-        self._clicked = clicked
+        self._clicked, self._pictured = clicked, pictured
         self.on_msg(self._heard)
 
     def show(self, figure: Mapping[str, Any] | None) -> None:
@@ -32,3 +36,5 @@ class Plot(anywidget.AnyWidget):
             self.send({}, [get_plotlyjs().encode()])
         elif self._clicked and "click" in message:
             self._clicked(*message["click"])
+        elif self._pictured and "picture" in message:
+            self._pictured(message["picture"].partition(",")[2])

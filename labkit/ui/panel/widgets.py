@@ -1,5 +1,6 @@
 """The panel as a notebook shows it."""
 
+import json
 import threading
 import time
 import traceback
@@ -11,7 +12,7 @@ from IPython.display import display
 from labkit.analysis.limits import efficiency_warning
 from labkit.errors import LabError
 from labkit.experiment import Results, Trial
-from labkit.ui.figure import Figure, number, picture
+from labkit.ui.figure import FIGURE_MIME, number
 from labkit.ui.heatmap import Sheet, drawing
 from labkit.ui.panel.controls import Controls
 from labkit.ui.panel.detail import Detail
@@ -30,7 +31,11 @@ class Panel:
     def __init__(self, session: Session) -> None:
         self._session, self._closed = session, False
         self._controls, self._detail = Controls(session), Detail()
-        self._plot = Plot(lambda *at: session.attempt(lambda: session.click(self._sheet, *at)))
+        self._plot = Plot(
+            lambda *at: session.attempt(lambda: session.click(self._sheet, *at)),
+            lambda png: self._keep({"image/png": png}),
+        )
+        self._blank = ipywidgets.Box()
         self._point, self._notes = ipywidgets.HTML(), ipywidgets.HTML()
         self._bar = ipywidgets.FloatProgress(max=1, layout={"width": "12em"})
         self._left = ipywidgets.HTML()
@@ -65,8 +70,7 @@ class Panel:
             raise
         self._paint()
         self._paint_slowly()
-        if self._output:
-            self._output.update(self._repr_mimebundle_(), raw=True)
+        self._keep({FIGURE_MIME: json.loads(self._plot.figure)})
         if self._session.error:
             raise self._session.error
         return self
@@ -80,15 +84,14 @@ class Panel:
         _close(self._box)
 
     def _ipython_display_(self) -> None:
-        # The handle lets `wait` bring the saved picture up to date.
-        self._output = display(self._repr_mimebundle_(), raw=True, display_id=True)
+        display(self._box)
+        self._output = display(self._blank, display_id=True)
+        self._keep({FIGURE_MIME: json.loads(self._plot.figure)})
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        """With a picture, for wherever a saved notebook is read without a kernel."""
-        sheet = self._sheet
-        words = f"labkit panel: {sheet.results!r}"
-        still = {"text/plain": words, "image/png": picture(Figure(drawing(sheet)))}
-        return {**self._box._repr_mimebundle_(**options), **still}
+    def _keep(self, still: dict[str, Any]) -> None:
+        """Put it in the notebook for readers with no kernel. With one, a blank widget hides it."""
+        if self._output:
+            self._output.update(self._blank._repr_mimebundle_() | still, raw=True)
 
     def _keep_painting(self) -> None:
         session = self._session

@@ -4,7 +4,6 @@ import pytest
 
 import labkit
 from labkit import LabError
-from labkit.ui.still import png
 from labkit.workloads import lu
 from labkit.workloads.lu import figures
 from labkit.workloads.lu.scaling import project
@@ -38,7 +37,6 @@ def test_recordings_are_drawn_with_a_line_for_each_series():
     assert len(figures.overhead(overhead).data) == 3 * 2
     speeds = figures.speeds(labkit.recorded("lu-dask").select({"n": 512}))
     assert len(speeds.data) == 5
-    assert png(speeds).startswith(b"\x89PNG")
     with pytest.raises(LabError, match="needs good trials"):
         figures.speeds(overhead)
 

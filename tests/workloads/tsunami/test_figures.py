@@ -6,7 +6,6 @@ from labkit.errors import LabError
 from labkit.experiment import Results
 from labkit.experiment.recording import shipped
 from labkit.experiment.results_file import read_results
-from labkit.ui.still import png
 from labkit.workloads.tsunami import Fault, simulate
 from labkit.workloads.tsunami.figures import (
     gauge_traces,
@@ -43,7 +42,6 @@ def test_the_animation_has_each_frame_and_a_step_of_the_slider_for_it(run):
     assert [step.label for step in figure.layout.sliders[0].steps] == [
         f.name for f in figure.frames
     ]
-    assert png(figure).startswith(b"\x89PNG")
 
 
 def test_a_gauge_past_the_date_line_is_drawn_on_the_map(run):
