@@ -23,9 +23,7 @@ MOVED_MODULES = {
 RENAMED = {
     "labkit.experiment": {"Logbook": "TrialStore"},
     "labkit.parallel": {"Team": "DeviceGroup", "open_team": "open_device_group"},
-    "Hermite": {"team": "device_group"},
-    "Leapfrog": {"team": "device_group"},
-    "Sph": {"team": "device_group"},
+    "Run": {"team": "device_group"},
 }
 # The hashes in f97d3e0's results left out the prelude. This is the digest of the one that it had.
 FIRST_PRELUDE = "53a39086b5b37387"

@@ -9,6 +9,8 @@ import typer
 
 from labkit.commands.common import Json, print_json
 from labkit.errors import LabError
+from labkit.parallel.ranks import world
+from labkit.workloads.lu.checked import solve_file
 
 Runtime = Annotated[str, typer.Option(help="native, dask or starpu.")]
 Workers = Annotated[int | None, typer.Option(help="Threads in each rank. [default: one a core]")]
@@ -46,9 +48,6 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Factor a matrix, solve for a random right-hand side, and check the residual."""
-    from labkit.parallel.ranks import world
-    from labkit.workloads.lu.checked import solve_file
-
     ranks = world()
     with ranks.ending_together():
         options = {
@@ -61,19 +60,19 @@ def command(
         outcome = solve_file(matrix, ranks, _shape(grid) if grid else None, **options)
     if outcome is None or ranks.rank:
         return
-    settings = outcome.settings
+    settings, factors = outcome.settings, outcome.factors
     document = {
         "residual": outcome.residual,
-        "info": outcome.info,
+        "info": factors.info,
         "passed": outcome.problem is None,
-        "n": len(outcome.pivots),
+        "n": len(factors.pivots),
         "dtype": outcome.dtype,
         "device": settings.gpu.name if settings.gpu else "cpu",
         "place": settings.place,
         "grid": outcome.grid,
         **{name: getattr(settings, name) for name in _SETTINGS},
-        "seconds": outcome.seconds,
-        "pivots": outcome.pivots,
+        "seconds": factors.seconds,
+        "pivots": factors.pivots,
     }
     if as_json:
         print_json(document)

@@ -15,21 +15,23 @@ from labkit.workloads.lu.settings import Settings
 
 @dataclass(frozen=True)
 class Factors:
-    """P A = L U, and how it was computed."""
+    """P A = L U, and how it was computed.
+
+    `lu` has L below the diagonal, without its ones, and U on and above it. Row i was swapped with
+    row `pivots[i]`, counting from 0. `info` is as in LAPACK: 0, or else the first zero on U's
+    diagonal, counting from 1. `trace` says when each task ran, and on which worker.
+    """
 
     lu: Any
-    """L below the diagonal, without its ones, and U on and above it."""
     pivots: np.ndarray
-    """Row i was swapped with row `pivots[i]`, counting from 0."""
     info: int
-    """As in LAPACK: 0, or else the first zero on U's diagonal, counting from 1."""
     settings: Settings
     build_seconds: float
     trace: Trace
 
     @property
     def seconds(self) -> float:
-        """To build the graph and to run it."""
+        """The time to build the graph and to run it."""
         return self.build_seconds + self.trace.seconds
 
     def solve(self, b: ArrayLike) -> np.ndarray:

@@ -62,9 +62,9 @@ def beside(matrix: Any, values: np.ndarray) -> Any:
     return values if isinstance(matrix, np.ndarray) else require("cupy", "cuda").asarray(values)
 
 
-def working_type(*arrays: np.ndarray) -> np.dtype:
+def working_type(*arrays: Any) -> np.dtype:
     """Single or double precision, real or complex: the type that SciPy would work in."""
-    return get_blas_funcs("gemm", arrays).dtype
+    return get_blas_funcs("gemm", [np.empty(0, array.dtype) for array in arrays]).dtype
 
 
 def not_finite(array: np.ndarray, name: str, part: Sequence[np.ndarray] = ()) -> str | None:

@@ -45,7 +45,7 @@ def read_matrix(path: Path) -> Any:
 
 def entries(matrix: Any, part: tuple[np.ndarray, np.ndarray] | None = None) -> np.ndarray:
     """A new column-major array of the whole matrix, or of the given rows and columns."""
-    dtype = matrices.working_type(np.empty(0, matrix.dtype))
+    dtype = matrices.working_type(matrix)
     if scipy.sparse.issparse(matrix):
         matrix = matrix if part is None else matrix.tocsr()[part[0]][:, part[1]]
         return matrix.astype(dtype).toarray(order="F")

@@ -1,6 +1,5 @@
 """labkit nbody."""
 
-import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,9 +8,10 @@ import typer
 from labkit.commands import common
 from labkit.errors import LabError, unknown
 from labkit.parallel import open_device_group, world
-from labkit.workloads.nbody.hermite import Hermite, Progress
+from labkit.workloads.nbody.hermite import Hermite
 from labkit.workloads.particles import Particles, plummer, read_particles
 from labkit.workloads.particles import command_steps as runs
+from labkit.workloads.particles.run import only_given, saved_method, saved_settings
 from labkit.workloads.tree import Leapfrog
 
 _METHODS = {"hermite": Hermite, "tree": Leapfrog}
@@ -56,27 +56,14 @@ def command(
         if method is not None and method not in _METHODS:
             raise unknown("method", method, _METHODS)
         start = _start(file, particles, seed)
-        method = method or ("tree" if start.settings.get("method") == "tree" else "hermite")
+        method = method or ("tree" if saved_method(start) == "tree" else "hermite")
         stops = runs.stops(file, start.time, until, every, out)
         shared = {"softening": softening, "gravity": gravity, "eta": eta, "max_steps": max_steps}
         own = {"precision": precision, "theta": theta, "quadrupole": quadrupole, "dt": dt}
         settings = _settings(start, method, {**shared, **own})
         run = _METHODS[method](start, **settings, device=open_device_group(device, devices))
-        report = {"particles": len(start), "method": method, **_integrate(run, stops)}
-        if world().rank > 0:
-            return
-        if (error := report["energy_error"]) > _DOUBTFUL_ENERGY_ERROR:
-            warnings.warn(
-                f"the energy changed by {error:.1e} of itself, so do not trust this run. "
-                + _REMEDY[method],
-                stacklevel=1,
-            )
-        if json:
-            common.print_json(report)
-        elif report.get("block_steps"):
-            runs.print_report(report, "{block_steps:,} block steps and {pairs:.3g} pairs")
-        else:
-            runs.print_report(report, "{steps:,} steps" if report.get("steps") else None)
+        report = {"method": method, **_integrate(run, stops)}
+        runs.tell(report, json, _DOUBTFUL_ENERGY_ERROR, _REMEDY[method])
 
 
 def _start(file: Path, count: int | None, seed: int) -> Particles:
@@ -89,37 +76,22 @@ def _start(file: Path, count: int | None, seed: int) -> Particles:
 
 def _settings(start: Particles, method: str, options: dict[str, Any]) -> dict[str, Any]:
     """The options given, and for the rest what the snapshot has that this method can use."""
-    given = {name: value for name, value in options.items() if value is not None}
+    given = only_given(options)
     for other, names in _OWN_SETTINGS.items():
         if other != method and (foreign := [name for name in names if name in given]):
             raise LabError(f"--{foreign[0]} is for --method {other}; this run's is {method}.")
-    kept = ["softening", "gravity"]
-    if start.settings.get("method", "hermite") == method:
-        kept += ["eta", *_OWN_SETTINGS[method]]
-    saved = {name: start.settings[name] for name in kept if name in start.settings}
+    saved = saved_settings(start, saved_method(start), ["softening", "gravity"])
+    saved |= saved_settings(start, method, ["eta", *_OWN_SETTINGS[method]])
     if "eta" in given:
         saved.pop("dt", None)
     return saved | given
 
 
 def _integrate(run: Hermite | Leapfrog, stops: runs.Stops) -> dict[str, Any]:
-    before, until = run.energy(), stops[-1][0]
-    moved = until > run.particles.time
-    if isinstance(run, Hermite):
-        split = runs.advance_through(run, stops, _block_steps)
-        work = {"block_steps": run.progress.block_steps, "pairs": run.progress.pairs}
-        note = run.bottleneck() if moved else None
-    else:
-        split = runs.advance_through(run, stops, runs.shared_steps)
-        work, note = {"steps": run.progress.steps}, None
-    return {
-        "time": until,
-        **runs.energy_report(before, run.energy() if moved else before),
-        **run.settings,
-        **work,
-        **runs.devices_report(run.device_group, split, note),
-    }
-
-
-def _block_steps(now: Progress) -> str:
-    return f"{now.block_steps:,} block steps, shortest step {now.shortest_step:.2g}"
+    before = run.energy()
+    report = runs.report_on(run, before, runs.advance_through(run, stops)) | run.settings
+    if isinstance(run, Leapfrog):
+        return report | {"steps": run.progress.steps}
+    if run.progress.steps and (note := run.bottleneck()):
+        report["notes"].append(note)
+    return report | {"block_steps": run.progress.block_steps, "pairs": run.progress.pairs}

@@ -26,6 +26,7 @@ from labkit.workloads.nbody.hermite import Hermite
 from labkit.workloads.nbody.problem import PRECISIONS, Problem
 from labkit.workloads.nbody.reference import reference_forces, relative_errors
 from labkit.workloads.particles import Particles, energy, plummer
+from labkit.workloads.particles.experiments import SplitExperiment, count_parameter
 
 FLOPS_A_PAIR = {"jerk": 60, "acceleration": 20}
 _CONVENTION = "60 flops a pair with jerk and 20 without, in every precision; N² pairs"
@@ -33,17 +34,6 @@ _CHECKED_PARTICLES = 32
 # Single precision loses digits between neighbours, which are closer the more there are.
 _FORCE_TOLERANCE = {"single": 2e-3, "double-single": 5e-5, "double": 1e-11}
 _ENERGY_TOLERANCE = {"single": 1e-4, "double-single": 1e-6, "double": 1e-6}
-
-
-def _count(most: int, swept: range, stops: range) -> Parameter:
-    return Parameter(
-        "n",
-        range(2, 2**most + 1),
-        tuple(2**power for power in swept),
-        "particles in the Plummer sphere",
-        tuple(2**power for power in stops),
-        setup=True,
-    )
 
 
 def _precision() -> Parameter:
@@ -66,9 +56,9 @@ class ForceExperiment(Experiment):
         groups = tuple(2**power for power in range(11))
         return Space(
             [
-                _count(22, range(16, 17), range(8, 21))
+                count_parameter(22, [16], range(8, 21))
                 if gpu
-                else _count(18, range(12, 13), range(8, 16)),
+                else count_parameter(18, [12], range(8, 16)),
                 backend_parameter(device),
                 _precision(),
                 Parameter("force", tuple(FLOPS_A_PAIR), ("jerk",), "with jerk, or without"),
@@ -193,7 +183,7 @@ class Integration:
         )
 
 
-class RunExperiment(Experiment):
+class RunExperiment(SplitExperiment):
     name = "nbody-run"
     title = "Hermite integration with block time steps"
     unit = "pairs"
@@ -207,26 +197,20 @@ class RunExperiment(Experiment):
 
     def space(self, device: DeviceInfo) -> Space:
         gpu = device.kind == "gpu"
-        return Space(
-            [
-                _count(20, range(10, 18), range(8, 19))
-                if gpu
-                else _count(17, range(10, 13), range(8, 16)),
-                *device_counts.device_parameters(device),
-                replace(backend_parameter(device), follows=True),
-                _precision(),
-                Parameter(
-                    "until",
-                    tuple(2.0**-power for power in range(9, -1, -1)),
-                    (2**-3 if gpu else 2**-5,),
-                    "the time to run to, in N-body units",
-                ),
-            ],
-            [device_counts.ONE_PROCESS_NEEDS_OPENCL],
+        return self._space(
+            device,
+            count_parameter(20, range(10, 18), range(8, 19))
+            if gpu
+            else count_parameter(17, range(10, 13), range(8, 16)),
+            replace(backend_parameter(device), follows=True),
+            _precision(),
+            Parameter(
+                "until",
+                tuple(2.0**-power for power in range(9, -1, -1)),
+                (2**-3 if gpu else 2**-5,),
+                "the time to run to, in N-body units",
+            ),
         )
-
-    def ranks(self, config: Config) -> int:
-        return device_counts.ranks_for(config)
 
     def prepare(self, workbench: Workbench, config: Config) -> Case:
         device, start = workbench.device, plummer(config["n"])

@@ -31,7 +31,11 @@ PLAIN_GROUP = 128
 
 @dataclass(frozen=True)
 class Tuning:
-    """GROUP, TARGETS and UNROLL of kernels/nbody_force.cl."""
+    """The force kernel's launch shape, for `Hermite`.
+
+    A work-group has `group` work-items, each of which holds `targets` particles. The loop over
+    sources is unrolled `unroll` times.
+    """
 
     group: int
     targets: int
@@ -91,7 +95,7 @@ class ForceKernel:
 
         fields = 4 + 3 * jerk + 3 * (problem.precision == "double-single") + near_only
         # A Packet is padded to whole vectors, and to 16 bytes.
-        packet_bytes = -(-fields * lanes * np.dtype(problem.real).itemsize // 16) * 16
+        packet_bytes = ceil_div(fields * lanes * np.dtype(problem.real).itemsize, 16) * 16
         self.packets = device.zeros(ceil_div(count, lanes) * packet_bytes, np.uint8)
         self.active = device.upload(np.arange(count, dtype=np.int32))
         self.control = device.empty(CONTROL.itemsize, np.uint8)
@@ -172,7 +176,10 @@ def forces(
     gravity: float = 1.0,
     device: Device | str | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each particle's acceleration and jerk, by direct summation."""
+    """Each particle's acceleration and jerk, both (N, 3), by direct summation.
+
+    The keywords are those of `Hermite`.
+    """
     problem = Problem(particles, precision, softening, gravity)
     direct = DirectSum(device if isinstance(device, Device) else open_device(device), problem)
     direct.run()

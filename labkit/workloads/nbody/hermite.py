@@ -2,22 +2,21 @@
 
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from labkit.devices import Device
 from labkit.errors import LabError
-from labkit.parallel import DeviceGroup, open_device_group
-from labkit.released import keep_old_names
 from labkit.workloads.nbody import stepper as rows
 from labkit.workloads.nbody.first_steps import first_steps, nearest_massive
 from labkit.workloads.nbody.force import NOBODY, Tuning
 from labkit.workloads.nbody.problem import Problem
 from labkit.workloads.nbody.stepper import Stepper
 from labkit.workloads.particles.gravity import Energy, energy
+from labkit.workloads.particles.progress import BlockProgress, steps_left
+from labkit.workloads.particles.run import Run, Where, check_eta
 from labkit.workloads.particles.state import Particles
 
 MAX_STEPS = 10**9
@@ -28,8 +27,6 @@ _FINEST_SHARE_OF_RUN = 2.0**-50
 _FINEST_IN_SINGLE = 2.0**-33
 _LOOK_EVERY_SECONDS = 0.2
 _LONGEST_BATCH = 1024
-# The pace of a run is judged over this many block steps: more than any passing encounter takes.
-_PACE_WINDOW = 8192
 _HANDFUL = 8
 _HOGGING = 100  # times the steps of the median particle
 
@@ -39,22 +36,18 @@ def default_eta(count: int) -> float:
     return float(np.clip(0.01 * count / 2048, 0.0004, 0.01))
 
 
-@dataclass(frozen=True)
-class Progress:
-    time: float
-    block_steps: int
-    pairs: int  # interactions computed, on all devices together
-    shortest_step: float
-
-
-@keep_old_names
-class Hermite:
+class Hermite(Run[BlockProgress]):
     """A run of fourth-order Hermite integration, with power-of-two block time steps.
 
     `precision` is the force kernel's; orbits are always kept in double. `eta` is the accuracy
     parameter of Aarseth's criterion, and errors go as its square. `devices` is the number in each
     process: under mpiexec the work is also split over the ranks, which must all make these calls.
+
+    `advance(until)` moves the run on. `particles` is its state, and `progress` has its `time`,
+    `block_steps`, `pairs` and `shortest_step`.
     """
+
+    _PACE_WINDOW = 8192
 
     def __init__(
         self,
@@ -65,25 +58,18 @@ class Hermite:
         eta: float | None = None,
         gravity: float = 1.0,
         max_steps: float = MAX_STEPS,
-        device: Device | DeviceGroup | str | None = None,
+        device: Where = None,
         devices: int = 1,
         tuning: Tuning | None = None,
     ) -> None:
         self.eta = default_eta(len(particles)) if eta is None else eta
-        if not 0 < self.eta <= 1:
-            raise LabError(f"eta is {eta}; it must be above 0 and at most 1. 0.01 is usual.")
-        if not max_steps >= 1:
-            raise LabError(f"max_steps is {max_steps}; it must be 1 or more.")
+        check_eta(self.eta, usual=0.01)
         self._problem = Problem(particles, precision, softening, gravity)
-        self._max_steps = max_steps
-        self.device_group = (
-            device if isinstance(device, DeviceGroup) else open_device_group(device, devices)
-        )
+        super().__init__(particles, max_steps, device, devices)
         self._stepper = Stepper(self.device_group, self._problem, tuning)
         self._state: np.ndarray | None = None
-        self._interrupted = False
         self.particles = replace(particles, internal_energy=None, settings=self.settings)
-        self.progress = Progress(particles.time, 0, 0, math.nan)
+        self.progress = BlockProgress(particles.time)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -98,9 +84,11 @@ class Hermite:
 
     @property
     def steps_taken(self) -> np.ndarray:
+        """How many steps each particle has taken."""
         return self._row(rows.STEPS).astype(np.int64)
 
     def energy(self) -> Energy:
+        """The `kinetic`, `potential` and `total` energy, over all pairs in double precision."""
         problem, device = self._problem, self.device_group.devices[0]
         return energy(
             self.particles, softening=problem.softening, gravity=problem.gravity, device=device
@@ -118,34 +106,16 @@ class Hermite:
             "If that is a hard binary, a softening or merging the pair would speed the run."
         )
 
-    def advance(self, until: float, watch: Callable[[Progress], None] | None = None) -> Particles:
-        """Bring every particle to the time `until`. `watch` is called a few times a second.
+    def _load(self) -> None:
+        if self._state is not None:  # or else `_started` will
+            self._stepper.write_state(self._state)
 
-        After an error or an interruption, the run stands where the last call left it.
-        """
-        start, until = self.particles.time, float(until)
-        if not (math.isfinite(until) and until >= start):
-            raise LabError(f"cannot run to t = {until}: the particles are already at t = {start}.")
-        if until == start:
-            return self.particles
-        state, span = self._started(), until - start
-        if self._interrupted:
-            self._stepper.write_state(state)
-        self._interrupted = True
-        min_step = span * _FINEST_SHARE_OF_RUN
-        if self._problem.precision == "single" and self._problem.massive:
-            min_step = max(min_step, min(self._problem.crossing_time, span) * _FINEST_IN_SINGLE)
-        if state[rows.STEP].min() < min_step:
-            raise self._collapse(state, int(state[rows.STEP].argmin()), start)
-        shortest = int(np.log2(state[rows.STEP].min()))
-        self._stepper.set(
-            now=0, next=0, until=span, min_step=min_step, shortest=shortest, count=0, failed=NOBODY
+    def _store(self, time: float) -> None:
+        self._state = state = self._stepper.read_state()
+        position, velocity = (
+            self._problem.in_input_order(state[part].T) for part in (rows.POSITION, rows.VELOCITY)
         )
-        self._run(start, until, watch)
-        self._state = self._stepper.read_state()
-        self.particles = self._snapshot(self._state, until)
-        self._interrupted = False
-        return self.particles
+        self.particles = replace(self.particles, position=position, velocity=velocity, time=time)
 
     def _started(self) -> np.ndarray:
         """The state, once it has forces and time steps."""
@@ -172,37 +142,41 @@ class Hermite:
         self._state = state
         return state
 
-    def _run(self, start: float, until: float, watch: Callable[[Progress], None] | None) -> None:
-        batch, judged, span = 4, None, until - start
+    def _begin(self, span: float) -> None:
+        state, min_step = self._started(), span * _FINEST_SHARE_OF_RUN
+        if self._problem.precision == "single" and self._problem.massive:
+            min_step = max(min_step, min(self._problem.crossing_time, span) * _FINEST_IN_SINGLE)
+        if state[rows.STEP].min() < min_step:
+            raise self._collapse(state, int(state[rows.STEP].argmin()), self.particles.time)
+        shortest = int(np.log2(state[rows.STEP].min()))
+        self._stepper.set(
+            now=0, next=0, until=span, min_step=min_step, shortest=shortest, count=0, failed=NOBODY
+        )
+
+    def _steps(self, until: float) -> Iterator[BlockProgress]:
+        start, batch = self.particles.time, 4
+        self._begin(span := until - start)
         while True:
             began = time.perf_counter()
             control = self._stepper.take(batch)
             now, step = float(control["now"]), math.ldexp(1.0, int(control["shortest"]))
             if control["failed"] != NOBODY:
                 raise self._collapse(self._stepper.read_state(), control["failed"], start + now)
-            done = int(control["block_steps"])
-            self.progress = Progress(
-                until if now == span else start + now, done, int(control["pairs"]), step
-            )
-            if watch:
-                watch(self.progress)
+            counts = int(control["block_steps"]), int(control["pairs"])
+            self.progress = BlockProgress(until if now == span else start + now, *counts, step)
+            yield self.progress
             if now == span:
                 return
-            judged = judged or self.progress
-            if done - judged.block_steps >= _PACE_WINDOW:
-                self._check_pace(judged, until)
-                judged = self.progress
             # Steps queued past the end do nothing, but each still costs its launches.
             affordable = batch * _LOOK_EVERY_SECONDS / (time.perf_counter() - began)
             wanted = min(2 * batch, affordable, (span - now) / step / 2, _LONGEST_BATCH)
             batch = self.device_group.ranks.broadcast(max(int(wanted), 4))
 
-    def _check_pace(self, earlier: Progress, until: float) -> None:
+    def _check_pace(self, earlier: BlockProgress, now: BlockProgress, until: float) -> None:
         """Stop a run that a few particles would hold up for days."""
-        now = self.progress
         steps = now.block_steps - earlier.block_steps
         is_handful = now.pairs - earlier.pairs <= _HANDFUL * steps * self._problem.massive
-        if is_handful and steps * (until - now.time) > self._max_steps * (now.time - earlier.time):
+        if is_handful and steps_left(earlier, now, until) > self._max_steps:
             state = self._stepper.read_state()
             raise LabError(
                 f"at t = {now.time:.6g}, {self._describe(state, int(state[rows.STEP].argmin()))} "
@@ -233,14 +207,3 @@ class Hermite:
 
     def _row(self, row: int) -> np.ndarray:
         return self._problem.in_input_order(self._started()[row])
-
-    def _snapshot(self, state: np.ndarray, when: float) -> Particles:
-        problem = self._problem
-        return Particles(
-            problem.particles.mass,
-            problem.in_input_order(state[rows.POSITION].T),
-            problem.in_input_order(state[rows.VELOCITY].T),
-            when,
-            settings=self.settings,
-            lines=problem.particles.lines,
-        )

@@ -1,12 +1,13 @@
 """Reading a particle file, whose format is told from its contents, and saving a snapshot."""
 
 import csv
-import os
+from collections.abc import Callable
 from pathlib import Path
 
 import h5py
 
 from labkit.errors import LabError
+from labkit.files.writing import written_whole
 from labkit.workloads.particles.gadget import gadget_byte_order, read_gadget, read_hdf5, write_hdf5
 from labkit.workloads.particles.state import Particles
 from labkit.workloads.particles.text import read_text, write_csv
@@ -34,24 +35,13 @@ def read_particles(path: str | Path) -> Particles:
         raise LabError(f"cannot read {path}: {error.strerror or error}") from error
 
 
-def check_destination(path: str | Path) -> None:
-    """Refuse, before a long run, a path that `write_particles` would refuse after it."""
-    path = Path(path)
+def writer_for(path: Path) -> Callable[[Particles, Path], None]:
     if path.suffix.lower() not in _WRITERS:
         raise LabError(f"cannot save {path}: end its name with {', '.join(_WRITERS)}.")
-    if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
-        raise LabError(f"cannot save {path}: name a file in a folder that you can write to.")
+    return _WRITERS[path.suffix.lower()]
 
 
 def write_particles(particles: Particles, path: str | Path) -> None:
     """Save as CSV, or as Gadget HDF5, which also keeps the time and the run's settings."""
-    path = Path(path)
-    check_destination(path)
-    # A run that is killed while saving leaves the earlier snapshot whole.
-    unfinished = path.with_name(f".{path.name}.unfinished")
-    try:
-        _WRITERS[path.suffix.lower()](particles, unfinished)
-        unfinished.replace(path)
-    except OSError as error:
-        unfinished.unlink(missing_ok=True)
-        raise LabError(f"cannot save {path}: {error.strerror or error}") from error
+    with written_whole(Path(path)) as draft:
+        writer_for(Path(path))(particles, draft)

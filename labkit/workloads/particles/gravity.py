@@ -7,6 +7,7 @@ import numpy as np
 
 from labkit.devices import Device, open_device
 from labkit.errors import LabError, LaunchError
+from labkit.rounding import ceil_div
 from labkit.workloads.lanes import vector_lanes
 from labkit.workloads.particles.state import Particles
 
@@ -14,22 +15,39 @@ from labkit.workloads.particles.state import Particles
 _PAIRS_A_LAUNCH = 1 << 32
 
 
+class _Sum:
+    @property
+    def total(self) -> float:
+        return sum(vars(self).values())
+
+
 @dataclass(frozen=True)
-class Energy:
+class Energy(_Sum):
     kinetic: float
     potential: float
 
-    @property
-    def total(self) -> float:
-        return self.kinetic + self.potential
+
+@dataclass(frozen=True)
+class GasEnergy(_Sum):
+    kinetic: float
+    thermal: float
+    potential: float
+
+
+def kinetic_energy(particles: Particles) -> float:
+    return float(particles.mass @ np.square(particles.velocity).sum(axis=1) / 2)
+
+
+def check_constants(softening: float, gravity: float) -> None:
+    if not 0 <= softening < math.inf:
+        raise LabError(f"softening is {softening}; it must be zero or a positive length.")
+    if not 0 < gravity < math.inf:
+        raise LabError(f"the gravitational constant is {gravity}; it must be positive.")
 
 
 def check_gravity(particles: Particles, softening: float, gravity: float) -> None:
     """Refuse constants that make no sense, and pairs whose force would be infinite."""
-    if not (math.isfinite(softening) and softening >= 0):
-        raise LabError(f"softening is {softening}; it must be zero or a positive length.")
-    if not (math.isfinite(gravity) and gravity > 0):
-        raise LabError(f"the gravitational constant is {gravity}; it must be positive.")
+    check_constants(softening, gravity)
     if softening == 0 and (pair := coincident_pair(particles.mass, particles.position)):
         first, second = map(particles.name, pair)
         raise LabError(
@@ -65,7 +83,10 @@ def energy(
     gravity: float = 1.0,
     device: Device | str | None = None,
 ) -> Energy:
-    """Kinetic and Plummer-softened potential energy, over all pairs, in double precision."""
+    """The `kinetic`, `potential` and `total` energy, summed over all pairs in double precision.
+
+    `softening` is Plummer's length, and `gravity` is G.
+    """
     check_gravity(particles, softening, gravity)
     device = device if isinstance(device, Device) else open_device(device)
     check_double_precision(device)
@@ -95,6 +116,6 @@ def _depths(device: Device, mass: np.ndarray, position: np.ndarray, softening: f
     for first in range(0, count, batch):
         end = min(first + batch, count)
         span = np.float64(softening) ** 2, np.int32(first), np.int32(end)
-        binding(-((first - end) // group), group, *columns, *span, depth)
+        binding(ceil_div(end - first, group), group, *columns, *span, depth)
         device.synchronize()
     return device.download(depth)

@@ -35,7 +35,7 @@ class Particles:
     lines: np.ndarray | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        mass = _numbers("mass", self.mass)
+        mass = as_doubles("mass", self.mass)
         if mass.ndim != 1:
             raise LabError(f"mass has shape {mass.shape}; give one number for each particle.")
         check_count(len(mass))
@@ -43,7 +43,7 @@ class Particles:
         if self.internal_energy is not None:
             shapes["internal_energy"] = mass.shape
         for quantity, shape in shapes.items():
-            values = _numbers(quantity, getattr(self, quantity))
+            values = as_doubles(quantity, getattr(self, quantity), copy=True)
             if values.shape != shape:
                 raise LabError(
                     f"{quantity} has shape {values.shape}; {len(mass)} masses need {shape}."
@@ -79,8 +79,8 @@ class Particles:
             )
 
 
-def _numbers(quantity: str, given: object) -> np.ndarray:
+def as_doubles(quantity: str, given: object, copy: bool | None = None) -> np.ndarray:
     try:
-        return np.array(given, dtype=np.float64, order="C")
+        return np.array(given, np.float64, copy=copy, order="C" if copy else "K")
     except (TypeError, ValueError) as error:
         raise LabError(f"{quantity} must be an array of numbers: {error}") from error

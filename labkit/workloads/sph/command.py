@@ -1,6 +1,5 @@
 """labkit sph."""
 
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,9 +12,10 @@ from labkit.errors import LabError, unknown
 from labkit.parallel import open_device_group, world
 from labkit.workloads.particles import Particles, read_particles
 from labkit.workloads.particles import command_steps as runs
+from labkit.workloads.particles.run import only_given, saved_method
+from labkit.workloads.particles.shared_steps import MAX_STEPS
 from labkit.workloads.sph import Sph, evrard, sedov, sod, white_dwarf
 from labkit.workloads.sph.run import RELAXATION
-from labkit.workloads.tree.stepping import MAX_STEPS
 
 _STAR = "white-dwarf"
 _PROBLEMS: dict[str, Callable[..., Particles]] = {
@@ -83,11 +83,9 @@ def command(
         if relax is None and name == _STAR and until > 0:
             relax = RELAXATION
         if relax:
-            watch = runs.progress_line(None, lambda now: f"relaxing, {runs.shared_steps(now)}")
-            run.relax(relax, watch if world().rank == 0 else None)
-        report = _evolve(run, stops, is_foreign=start.settings.get("method") != "sph")
-        if world().rank == 0:
-            _tell(report, json)
+            run.relax(relax, runs.progress_line(None, "relaxing, "))
+        report = _evolve(run, stops, is_foreign=saved_method(start) != "sph")
+        runs.tell(report, json, _DOUBTFUL_ENERGY_ERROR, "Lower --courant or --theta.")
 
 
 def _start(
@@ -97,8 +95,7 @@ def _start(
         raise LabError(f"--mass is for {_STAR}.")
     if name in _PROBLEMS:
         star = {"mass": mass, "electron_weight": weight} if name == _STAR else {}
-        given = {key: value for key, value in star.items() if value is not None}
-        return _PROBLEMS[name](_PARTICLES if count is None else count, **given)
+        return _PROBLEMS[name](_PARTICLES if count is None else count, **only_given(star))
     if str(file) == file.stem and not file.exists():
         raise unknown("problem or file", str(file), _PROBLEMS)
     if count is not None:
@@ -111,36 +108,19 @@ def _evolve(run: Sph, stops: runs.Stops, is_foreign: bool) -> dict[str, Any]:
     notes = []
     if is_foreign and heat is not None and heat.any() and (cold := np.count_nonzero(heat == 0)):
         notes.append(f"{cold:,} particles had no internal energy, and were taken as cold gas.")
-    split = runs.advance_through(run, stops, runs.shared_steps)
+    split = runs.advance_through(run, stops)
     phases = {phase: total - phases[phase] for phase, total in run.phase_ms.items()}
     if run.bisected:
         notes.append(f"A smoothing length was found by bisection {run.bisected:,} times.")
     if run.unsolved:
         notes.append(f"A smoothing length had no solution {run.unsolved:,} times.")
-    return {
-        "particles": len(run.particles),
-        "time": run.particles.time,
-        **runs.energy_report(before, run.energy() if run.progress.steps else before),
+    report = runs.report_on(run, before, split)
+    return report | {
         "half_mass_radius": run.half_mass_radius,
         **run.physics.settings,
         "steps": run.progress.steps,
         "bisected": run.bisected,
         "unsolved": run.unsolved,
         "phase_ms": phases,
-        **runs.devices_report(run.device_group, split, *notes),
+        "notes": report["notes"] + notes,
     }
-
-
-def _tell(report: dict[str, Any], json: bool) -> None:
-    if (error := report["energy_error"]) > _DOUBTFUL_ENERGY_ERROR:
-        warnings.warn(
-            f"the energy changed by {error:.1e} of itself, so do not trust this run. "
-            "Lower --courant or --theta.",
-            stacklevel=1,
-        )
-    if json:
-        common.print_json(report)
-        return
-    parts = "kinetic {kinetic:.6g}, thermal {thermal:.6g}, potential {potential:.6g}"
-    report["notes"].insert(0, parts.format(**report))
-    runs.print_report(report, "{steps:,} steps" if report["steps"] else None)

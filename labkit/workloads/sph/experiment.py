@@ -7,11 +7,12 @@ import numpy as np
 
 from labkit.devices import DeviceInfo
 from labkit.devices.source import kernel_sources
-from labkit.experiment import Case, Config, Experiment, Metric, Parameter, Space, Work, Workbench
+from labkit.experiment import Case, Config, Metric, Parameter, Space, Work, Workbench
 from labkit.experiment.experiment import backend_parameter
 from labkit.parallel import DeviceGroup
 from labkit.workloads import device_counts
 from labkit.workloads.particles import Particles
+from labkit.workloads.particles.experiments import SplitExperiment, count_parameter
 from labkit.workloads.sph.fluid import parcels_of
 from labkit.workloads.sph.physics import NEIGHBOURS, Physics
 from labkit.workloads.sph.problems import white_dwarf
@@ -77,7 +78,7 @@ class StarSteps:
         )
 
 
-class SphExperiment(Experiment):
+class SphExperiment(SplitExperiment):
     name = "sph"
     title = "One step of an SPH white dwarf, with gravity"
     unit = "particles"
@@ -96,19 +97,13 @@ class SphExperiment(Experiment):
         gpu = device.kind == "gpu"
         most, usual = (26, 19) if gpu else (21, 13)
         swept = (32, 58, 100, 200)
-        return Space(
-            [
-                trials.count_parameter(1000, most, usual, "particles in the star"),
-                *device_counts.device_parameters(device),
-                backend_parameter(device),
-                Parameter("neighbours", NEIGHBOURS, swept, "in a smoothing sphere", swept),
-                trials.block_parameter(device, (32, 64, 128, 256) if gpu else (1, 4)),
-            ],
-            [device_counts.ONE_PROCESS_NEEDS_OPENCL],
+        return self._space(
+            device,
+            count_parameter(most, [usual], range(10, usual + 4), least=1000, model="star"),
+            backend_parameter(device),
+            Parameter("neighbours", NEIGHBOURS, swept, "in a smoothing sphere", swept),
+            trials.block_parameter(device, (32, 64, 128, 256) if gpu else (1, 4)),
         )
-
-    def ranks(self, config: Config) -> int:
-        return device_counts.ranks_for(config)
 
     def prepare(self, workbench: Workbench, config: Config) -> Case:
         star = workbench.keep("star", config["n"], lambda: white_dwarf(config["n"]))

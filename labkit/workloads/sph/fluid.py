@@ -4,6 +4,7 @@ import numpy as np
 
 from labkit.devices import Array, Device, DeviceInfo
 from labkit.devices.device import Argument
+from labkit.rounding import ceil_div
 from labkit.workloads.particles.state import Particles
 from labkit.workloads.sph.physics import EQUATIONS_OF_STATE, Physics
 from labkit.workloads.tree.gravity import Tuning
@@ -140,7 +141,7 @@ class Fluid:
     def _sum(self, what: str, share: range, *arguments: Argument) -> None:
         tree = self.tree
         self.device.build(f"sph_{what}.cl", self._shape)[f"sum_{what}"](
-            max(-(-len(share) * self._shape["WIDTH"] // self._block), 1),
+            max(ceil_div(len(share) * self._shape["WIDTH"], self._block), 1),
             self._block,
             *(tree.nodes, tree.boxes, tree.points, self.groups.array),
             *(np.int32(share.start), np.int32(share.stop)),

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from labkit.errors import LabError, unknown
+from labkit.workloads.particles.run import only_given, saved_settings
 from labkit.workloads.particles.state import Particles
 from labkit.workloads.sph import degenerate
 from labkit.workloads.tree.gravity import Law
@@ -60,11 +61,10 @@ class Physics:
         names = [field.name for field in fields(cls)]
         if strangers := set(given) - set(names):
             raise unknown("setting", min(strangers), names)
-        saved = particles.settings if particles.settings.get("method") == "sph" else {}
-        chosen: dict[str, Any] = {name: saved[name] for name in names if name in saved}
-        if all(name in saved for name in _BOX):
-            chosen["box"] = [saved[name] for name in _BOX]
-        chosen |= {name: value for name, value in given.items() if value is not None}
+        chosen = saved_settings(particles, "sph", names)
+        if len(box := saved_settings(particles, "sph", _BOX)) == len(_BOX):
+            chosen["box"] = list(box.values())
+        chosen |= only_given(given)
         if "box" in chosen:
             chosen.setdefault("gravity", 0.0)
         elif "softening" not in chosen:

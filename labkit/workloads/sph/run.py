@@ -2,50 +2,39 @@
 
 import math
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from labkit.devices import Device
 from labkit.errors import LabError
-from labkit.parallel import DeviceGroup
-from labkit.released import keep_old_names
+from labkit.workloads.particles.gravity import GasEnergy, kinetic_energy
+from labkit.workloads.particles.progress import ProgressCallback, StepProgress
+from labkit.workloads.particles.run import Where
+from labkit.workloads.particles.shared_steps import MAX_STEPS, SharedStepRun
 from labkit.workloads.particles.state import Particles
 from labkit.workloads.sph.fluid import BISECTED, UNSOLVED, parcels_of
 from labkit.workloads.sph.physics import Physics
 from labkit.workloads.sph.stepper import Stepper
 from labkit.workloads.tree.gravity import default_tuning
-from labkit.workloads.tree.stepping import MAX_STEPS, Pace, Progress
 from labkit.workloads.tree.tree_devices import TreeDevices
 
 RELAXATION = 4.0  # dynamical times
-Watch = Callable[[Progress], None]
 
 
-@dataclass(frozen=True)
-class Energy:
-    kinetic: float
-    thermal: float
-    potential: float
-
-    @property
-    def total(self) -> float:
-        return self.kinetic + self.thermal + self.potential
-
-
-@keep_old_names
-class Sph:
+class Sph(SharedStepRun):
     """A run of smoothed particle hydrodynamics, with one Courant step for all particles.
 
-    `physics` takes the fields of `Physics`. Any that is not given comes from the problem or the
-    snapshot that the particles came from. `devices` is the number in each process: under mpiexec
-    the work is also split over the ranks, which must all make these calls.
+    The other keywords are `eos`, `gamma`, `polytropic_constant`, `electron_weight`, `gravity`,
+    `softening`, `theta`, `box`, `neighbours`, `viscosity` and `courant`. Any that is not given
+    comes from the problem or the snapshot that the particles came from. `devices` is the number in
+    each process: under mpiexec the work is also split over the ranks, which must all make these
+    calls.
 
-    `bisected` and `unsolved` count smoothing lengths, over all steps so far, that needed bisection,
-    and that had no solution.
+    `advance(until)` moves the run on. `particles` is its state, and `progress` has its `time`,
+    `steps` and last `step`. `bisected` and `unsolved` count smoothing lengths, over all steps so
+    far, that needed bisection, and that had no solution.
     """
 
     def __init__(
@@ -53,11 +42,11 @@ class Sph:
         particles: Particles,
         *,
         max_steps: float = MAX_STEPS,
-        device: Device | DeviceGroup | str | None = None,
+        device: Where = None,
         devices: int = 1,
         **physics: Any,
     ) -> None:
-        self.physics, self._pace = Physics.of(particles, physics), Pace(max_steps)
+        self.physics = Physics.of(particles, physics)
         if not particles.mass.all():
             raise LabError(
                 f"{particles.name(int(particles.mass.argmin()))} has no mass, and so no density. "
@@ -68,17 +57,13 @@ class Sph:
                 "these particles have no internal energy, so they are not an ideal gas. Give a "
                 "snapshot with gas, a table with a column u, or another equation of state."
             )
-        tree_devices = TreeDevices(device, devices)
-        self.device_group, tuning = (
-            tree_devices.device_group,
-            default_tuning(tree_devices.device_group.devices[0].info),
-        )
-        self._stepper = Stepper(tree_devices, particles, self.physics, tuning)
-        self.particles, self.progress = particles, Progress(particles.time, 0, math.nan)
+        super().__init__(particles, max_steps, device, devices)
+        self.progress = StepProgress(particles.time)
+        tuning = default_tuning(self.device_group.devices[0].info)
+        self._stepper = Stepper(TreeDevices(self.device_group), particles, self.physics, tuning)
         self.bisected = self.unsolved = 0
         self._parcels = parcels_of(particles)
-        self._loaded = False  # whether the devices hold `particles`, rather than a later state
-        self._load()
+        self._ensure_loaded()
         self._store(particles.time)
         if particles.internal_energy is None:
             self._restart_cold()
@@ -102,6 +87,7 @@ class Sph:
 
     @property
     def half_mass_radius(self) -> float:
+        """The distance from the centre of mass that holds half of the mass."""
         weights = self.particles.mass
         return float(np.quantile(self.radii, 0.5, weights=weights, method="inverted_cdf"))
 
@@ -110,27 +96,21 @@ class Sph:
         """The time that each phase has taken so far, by the wall clock."""
         return dict(self._stepper.tree_devices.phase_ms)
 
-    def energy(self) -> Energy:
-        """Summed in double precision. The potential at each particle is the tree's."""
+    def energy(self) -> GasEnergy:
+        """The `kinetic`, `thermal`, `potential` and `total` energy. Potentials are the tree's."""
         mass, potential = self.particles.mass, 0.0
         if gravity := self._stepper.gravity:
-            if not self._loaded:
-                self._load()
+            self._ensure_loaded()
             gravity.walk(potential=True)
             potential = float(mass @ gravity.potentials() / 2)
-        kinetic = mass @ np.square(self.particles.velocity).sum(axis=1) / 2
-        return Energy(float(kinetic), float(mass @ self._parcels["heat"]), potential)
+        thermal = float(mass @ self._parcels["heat"])
+        return GasEnergy(kinetic_energy(self.particles), thermal, potential)
 
-    def advance(self, until: float, watch: Watch | None = None) -> Particles:
-        """Bring the gas to the time `until`. `watch` is called after each step.
-
-        After an error or an interruption, the run stands where the last call left it.
-        """
-        self.progress = self._evolve(self.progress, until, math.inf, watch)
-        self._store(until)
-        return self.particles
-
-    def relax(self, dynamical_times: float = RELAXATION, watch: Watch | None = None) -> Particles:
+    def relax(
+        self,
+        dynamical_times: float = RELAXATION,
+        watch: ProgressCallback[StepProgress] | None = None,
+    ) -> Particles:
         """Let a star settle under friction, and leave it at rest. The run's clock stands still.
 
         A dynamical time is √(R³ / GM), where R is the distance to the farthest particle.
@@ -141,24 +121,19 @@ class Sph:
             raise LabError("only a gas that gravity holds together can relax.")
         pull = self.physics.gravity * self.particles.mass.sum()
         unit = math.sqrt(self.radii.max() ** 3 / pull)
-        # This friction is about critical for a star's slowest pulsation.
-        self._evolve(Progress(0.0, 0, math.nan), dynamical_times * unit, unit / 3, watch)
+        until = dynamical_times * unit
+
+        def damped(dt: float) -> None:
+            self._step(dt, math.exp(-3 * dt / unit))  # about critical for the slowest pulsation
+
+        self._follow(self._steps_from(StepProgress(0.0), until, damped), until, watch)
         self._store(self.progress.time)
         self._parcels["velocity"] = 0
         self._restart_cold()
         return self.particles
 
-    def _evolve(self, now: Progress, until: float, damping: float, watch: Watch | None) -> Progress:
-        self._pace.begin(now, until)
-        if not self._loaded:
-            self._load()
-        self._loaded = False
-        while now.time < until:
-            now = self._pace.next(now, self._stepper.longest_step, self._advice)
-            self._step(now.step, math.exp(-now.step / damping))
-            if watch:
-                watch(now)
-        return now
+    def _longest_step(self) -> float:
+        return self._stepper.longest_step
 
     def _step(self, dt: float, kept: float = 1.0) -> None:
         stepper = self._stepper
@@ -186,7 +161,6 @@ class Sph:
     def _load(self) -> None:
         self._stepper.write(self.particles.position, self._parcels)
         self._step(0.0)
-        self._loaded = True
 
     def _store(self, time: float) -> None:
         position, parcels = self._stepper.read()
@@ -198,11 +172,12 @@ class Sph:
             internal_energy=parcels["heat"],
             settings=self.physics.settings,
         )
-        self._parcels, self._loaded = parcels, True
+        self._parcels = parcels
 
     def _restart_cold(self) -> None:
         """Takes from a polytrope or a degenerate gas all heat but that of its compression."""
         if self.physics.eos != "ideal":
             self._parcels["heat"] = self.physics.cold_energy(self._parcels["density"])
-        self._load()
+        self._loaded = False
+        self._ensure_loaded()
         self._store(self.progress.time)

@@ -49,9 +49,7 @@ class Stepper:
                 fluid.drift(dt)
         tree_devices.together("build", (fluid.tree.build() for fluid in fluids))
         groups = [fluid.groups for fluid in fluids]
-        shared_out = list(
-            zip(fluids, tree_devices.device_group.shares(groups[0].count), strict=True)
-        )
+        shared_out = list(zip(fluids, tree_devices.shares(groups), strict=True))
         tree_devices.together(
             "density", (fluid.find_densities(share) for fluid, share in shared_out)
         )

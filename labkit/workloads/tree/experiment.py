@@ -6,13 +6,14 @@ import numpy as np
 
 from labkit.devices import Device, DeviceInfo
 from labkit.devices.source import kernel_sources
-from labkit.experiment import Case, Config, Experiment, Metric, Parameter, Space, Work, Workbench
+from labkit.experiment import Case, Config, Metric, Parameter, Space, Work, Workbench
 from labkit.experiment.experiment import backend_parameter
 from labkit.meters.timing import wall_ms
 from labkit.workloads import device_counts
 from labkit.workloads.nbody.force import DirectSum
 from labkit.workloads.nbody.problem import Problem
 from labkit.workloads.particles import Particles, plummer
+from labkit.workloads.particles.experiments import SplitExperiment, count_parameter
 from labkit.workloads.tree import trials
 from labkit.workloads.tree.gravity import FLOPS, GROUP_SIZES, LEAF_SIZES, Gravity, Law, Tuning
 from labkit.workloads.tree.reference import Reference
@@ -22,7 +23,7 @@ from labkit.workloads.tree.tree_devices import TreeDevices
 _MOST_SUMMED = {"gpu": 2**19, "cpu": 2**15}
 
 
-class TreeExperiment(Experiment):
+class TreeExperiment(SplitExperiment):
     name = "tree"
     title = "Octree gravity: build and walk"
     unit = "particles"
@@ -40,24 +41,16 @@ class TreeExperiment(Experiment):
 
     def space(self, device: DeviceInfo) -> Space:
         most, usual = (26, 20) if device.kind == "gpu" else (22, 14)
-        return Space(
-            [
-                trials.count_parameter(2, most, usual, "particles in the Plummer sphere"),
-                *device_counts.device_parameters(device),
-                backend_parameter(device),
-                Parameter("theta", tuple(n / 10 for n in range(1, 11)), (0.7,), "opening angle"),
-                Parameter("order", tuple(FLOPS), ("quadrupole",), "a node's highest term"),
-                Parameter(
-                    "leaf", LEAF_SIZES, (4, 8, 16, 32, 64), "particles in a leaf", GROUP_SIZES
-                ),
-                Parameter("group", GROUP_SIZES, (32, 64, 128, 256), "particles that walk together"),
-                trials.block_parameter(device),
-            ],
-            [device_counts.ONE_PROCESS_NEEDS_OPENCL],
+        return self._space(
+            device,
+            count_parameter(most, [usual], range(10, usual + 4)),
+            backend_parameter(device),
+            Parameter("theta", tuple(n / 10 for n in range(1, 11)), (0.7,), "opening angle"),
+            Parameter("order", tuple(FLOPS), ("quadrupole",), "a node's highest term"),
+            Parameter("leaf", LEAF_SIZES, (4, 8, 16, 32, 64), "particles in a leaf", GROUP_SIZES),
+            Parameter("group", GROUP_SIZES, (32, 64, 128, 256), "particles that walk together"),
+            trials.block_parameter(device),
         )
-
-    def ranks(self, config: Config) -> int:
-        return device_counts.ranks_for(config)
 
     def prepare(self, workbench: Workbench, config: Config) -> Case:
         device, count = workbench.device, config["n"]

@@ -5,10 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from numpy.typing import ArrayLike
 
-from labkit.devices import Device
 from labkit.errors import LabError
-from labkit.parallel import DeviceGroup
-from labkit.workloads.particles.state import check_count
+from labkit.workloads.particles.run import Where
+from labkit.workloads.particles.state import as_doubles, check_count
 from labkit.workloads.tree.gravity import Gravity, Law, default_tuning
 from labkit.workloads.tree.tree_devices import TreeDevices
 
@@ -25,7 +24,7 @@ def accelerations(
     quadrupole: bool = True,
     leaf: int | None = None,
     group: int | None = None,
-    device: Device | DeviceGroup | str | None = None,
+    device: Where = None,
     devices: int = 1,
 ) -> np.ndarray:
     """Each particle's acceleration, (N, 3), from positions (N, 3) and one mass or N.
@@ -54,7 +53,7 @@ def potentials(
     quadrupole: bool = True,
     leaf: int | None = None,
     group: int | None = None,
-    device: Device | DeviceGroup | str | None = None,
+    device: Where = None,
     devices: int = 1,
 ) -> np.ndarray:
     """The potential at each particle from all the others. The arguments are `accelerations`'."""
@@ -83,7 +82,7 @@ def built(
 
 def as_positions(given: ArrayLike) -> np.ndarray:
     """Only the shape is checked here. The device checks the values, many times faster."""
-    position = _doubles("position", given)
+    position = as_doubles("position", given)
     if position.ndim != 2 or position.shape[1] != 3:
         raise LabError(f"position has shape {position.shape}; give a row of x, y, z for each.")
     check_count(len(position))
@@ -91,14 +90,7 @@ def as_positions(given: ArrayLike) -> np.ndarray:
 
 
 def one_each(quantity: str, given: ArrayLike, count: int) -> np.ndarray:
-    values = _doubles(quantity, given)
+    values = as_doubles(quantity, given)
     if values.shape not in ((), (count,)):
         raise LabError(f"{quantity} has shape {values.shape}; give one number, or {count:,}.")
     return np.broadcast_to(values, count)
-
-
-def _doubles(quantity: str, given: ArrayLike) -> np.ndarray:
-    try:
-        return np.asarray(given, np.float64)
-    except (TypeError, ValueError) as error:
-        raise LabError(f"{quantity} must be an array of numbers: {error}") from error

@@ -1,6 +1,5 @@
 """Gravity from the octree: kernels/tree_walk.cl and tree_walk_warp.cl."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,6 +7,8 @@ import numpy as np
 
 from labkit.devices import Array, Device, DeviceInfo
 from labkit.errors import LabError
+from labkit.rounding import ceil_div
+from labkit.workloads.particles.gravity import check_constants
 from labkit.workloads.tree.layout import WARP, dealt, over
 from labkit.workloads.tree.octree import Octree
 from labkit.workloads.tree.tree_devices import TreeDevices
@@ -55,10 +56,7 @@ class Law:
     def __post_init__(self) -> None:
         if not 0 <= self.theta <= 1:
             raise LabError(f"theta is {self.theta}; it must be from 0 (exact) to 1 (rough).")
-        if not 0 <= self.softening < math.inf:
-            raise LabError(f"softening is {self.softening}; it must be zero or a positive length.")
-        if not 0 < self.gravity < math.inf:
-            raise LabError(f"the gravitational constant is {self.gravity}; it must be positive.")
+        check_constants(self.softening, self.gravity)
 
 
 @dataclass(frozen=True)
@@ -84,13 +82,8 @@ class Gravity:
         tuning: Tuning,
         name: Callable[[int], str] = "particle {}".format,
     ) -> None:
-        self.tree_devices, self.trees, self.law, self.tuning, self._name = (
-            tree_devices,
-            trees,
-            law,
-            tuning,
-            name,
-        )
+        self.tree_devices, self.trees = tree_devices, trees
+        self.law, self.tuning, self._name = law, tuning, name
         self.groups = [tree.groups[tuning.group] for tree in trees]
         # In sorted order and tree units: the acceleration, and minus the potential.
         self.fields = [tree.device.empty((tree.count, 4), np.float32) for tree in trees]
@@ -132,9 +125,7 @@ class Gravity:
                 )
             )
         with self.tree_devices.working("gravity"):
-            for member, share in enumerate(
-                self.tree_devices.device_group.shares(self.groups[0].count)
-            ):
+            for member, share in enumerate(self.tree_devices.shares(self.groups)):
                 self._launch(member, share, potential)
         self.tree_devices.exchange(self.fields, self.groups)
 
@@ -171,7 +162,7 @@ class Gravity:
         device_group, totals = self.tree_devices.device_group, np.zeros(2, np.int64)
         groups = device_group.devices[0].download(self.groups[0].array)
         sizes = (groups["end"] - groups["first"]).astype(np.int64)
-        for member, share in enumerate(device_group.shares(self.groups[0].count)):
+        for member, share in enumerate(self.tree_devices.shares(self.groups)):
             own = slice(share.start, share.stop)
             totals += sizes[own] @ device_group.devices[member].download(self._tallies[member])[own]
         return Interactions(*np.sum(device_group.ranks.allgather(totals), axis=0).tolist())
@@ -183,7 +174,7 @@ class Gravity:
             self._tallies[member] = device.empty((groups.size, 2), np.int32)
         terms = {"QUADRUPOLE": self.law.quadrupole, "POTENTIAL": potential, "BLOCK": block}
         device.build(file, shape | terms)["walk"](
-            max(-(-len(share) * shape["WIDTH"] // block), 1),
+            max(ceil_div(len(share) * shape["WIDTH"], block), 1),
             block,
             *(tree.nodes, tree.spreads, tree.points, groups),
             *(np.int32(share.start), np.int32(share.stop)),

@@ -16,8 +16,9 @@ from labkit.workloads.tree.tree_devices import TreeDevices
 
 @dataclass(frozen=True, eq=False)
 class Anatomy:
-    """`nodes` has a row for each node, in the order of the linked list, in the input's units.
+    """An octree on the host, from `anatomy`.
 
+    `nodes` has a row for each node, in the order of the linked list, in the input's units.
     Its columns are `level`, `particles`, `leaf` and `next`; the cell's `edge` and lower corner
     `x0`, `y0`, `z0`; its `mass` and centre of mass `x`, `y`, `z`; and `opened_within`.
     """
@@ -48,7 +49,7 @@ def anatomy(
     leaf: int | None = None,
     device: Device | str | None = None,
 ) -> Anatomy:
-    """Build the tree on a device, and fetch its nodes."""
+    """Build the tree on a device, and fetch its nodes. The arguments are `accelerations`'."""
     tree = built(position, mass, Law(theta), TreeDevices(device), leaf, None).trees[0]
     nodes = tree.device.download(tree.nodes)[: tree.node_count]
     origin, per_length = tree.frame["centre"], tree.frame["per_length"]

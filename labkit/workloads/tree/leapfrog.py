@@ -1,22 +1,21 @@
 """A leapfrog run under the tree's gravity, with one time step for all particles."""
 
 import math
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from labkit.devices import Array, Device
+from labkit.devices import Array
 from labkit.errors import LabError
-from labkit.parallel import DeviceGroup
-from labkit.released import keep_old_names
-from labkit.workloads.particles.gravity import Energy, energy
+from labkit.workloads.particles.gravity import Energy, energy, kinetic_energy
+from labkit.workloads.particles.progress import StepProgress
+from labkit.workloads.particles.run import Where, check_eta
+from labkit.workloads.particles.shared_steps import MAX_STEPS, SharedStepRun
 from labkit.workloads.particles.state import Particles
 from labkit.workloads.tree.fields import potentials
 from labkit.workloads.tree.gravity import Gravity, Law, default_tuning
 from labkit.workloads.tree.layout import over
-from labkit.workloads.tree.stepping import MAX_STEPS, Pace, Progress
 from labkit.workloads.tree.tree_devices import TreeDevices
 
 # Up to these counts the energy is summed over all pairs, in seconds. Above them, a strict tree.
@@ -31,13 +30,15 @@ class _Arrays:
     strongest: Array
 
 
-@keep_old_names
-class Leapfrog:
+class Leapfrog(SharedStepRun):
     """A run of kick-drift-kick steps. The particles stay on the device between stops.
 
     The step is `dt` if that is given. Otherwise it is `eta` × √(length / a), where a is the largest
     acceleration and the length is the softening or, if longer, the distance at which one particle
     of the mean mass pulls that hard. The other keywords are those of `accelerations`.
+
+    `advance(until)` moves the run on. `particles` is its state, and `progress` has its `time`,
+    `steps` and last `step`.
     """
 
     def __init__(
@@ -51,21 +52,17 @@ class Leapfrog:
         eta: float = 0.05,
         dt: float | None = None,
         max_steps: float = MAX_STEPS,
-        device: Device | DeviceGroup | str | None = None,
+        device: Where = None,
         devices: int = 1,
     ) -> None:
-        if not 0 < eta <= 1:
-            raise LabError(f"eta is {eta}; it must be above 0 and at most 1. 0.05 is usual.")
+        check_eta(eta, usual=0.05)
         if dt is not None and not 0 < dt < math.inf:
             raise LabError(f"dt is {dt}; it must be a positive time.")
         self.law, self.eta, self.dt = Law(theta, softening, gravity, bool(quadrupole)), eta, dt
-        self.particles, self._pace = particles, Pace(max_steps)
-        self.progress = Progress(particles.time, 0, math.nan)
-        tree_devices = TreeDevices(device, devices)
-        self.device_group, tuning = (
-            tree_devices.device_group,
-            default_tuning(tree_devices.device_group.devices[0].info),
-        )
+        super().__init__(particles, max_steps, device, devices)
+        self.progress = StepProgress(particles.time)
+        tree_devices = TreeDevices(self.device_group)
+        tuning = default_tuning(self.device_group.devices[0].info)
         self._field = Gravity.with_trees(
             tree_devices, particles.position, particles.mass, self.law, tuning, particles.name
         )
@@ -78,7 +75,7 @@ class Leapfrog:
             for each in self.device_group.devices
         ]
         self._mean_mass = particles.mass.sum() / max(np.count_nonzero(particles.mass), 1)
-        self._strongest: float | None = None  # None while the device does not hold `particles`
+        self._strongest = math.nan  # acceleration, after the last step
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -86,6 +83,7 @@ class Leapfrog:
         return asdict(self.law) | ({"eta": self.eta} if self.dt is None else {"dt": self.dt})
 
     def energy(self) -> Energy:
+        """The `kinetic`, `potential` and `total` energy. A large run's is from a strict tree."""
         now, device = self.particles, self.device_group.devices[0]
         law: dict[str, Any] = {"softening": self.law.softening, "gravity": self.law.gravity}
         if len(now) <= _MOST_SUMMED[device.info.kind]:
@@ -93,37 +91,20 @@ class Leapfrog:
         depth = potentials(
             now.position, now.mass, theta=_ENERGY_THETA, **law, device=self.device_group
         )
-        return Energy(now.mass @ np.square(now.velocity).sum(axis=1) / 2, now.mass @ depth / 2)
+        return Energy(kinetic_energy(now), now.mass @ depth / 2)
 
-    def advance(self, until: float, watch: Callable[[Progress], None] | None = None) -> Particles:
-        """Bring the particles to the time `until`. `watch` is called after each step.
-
-        After an error or an interruption, the run stands where the last call left it.
-        """
-        now = self.progress
-        self._pace.begin(now, until)
-        if until == now.time:
-            return self.particles
-        strongest, self._strongest = self._strongest, None
-        strongest = self._load() if strongest is None else strongest
-        while now.time < until:
-            after = self._pace.next(now, self._longest_step(strongest), self._advice)
-            self._drift(after.step)
-            strongest, now = self._kick(after.step), after
-            if watch:
-                watch(now)
+    def _store(self, time: float) -> None:
         device = self.device_group.devices[0]
         self.particles = replace(
             self.particles,
             position=device.download(self._field.trees[0].position),
             velocity=device.download(self._arrays[0].velocity),
-            time=until,
+            time=time,
             settings={"method": "tree", **self.settings},
         )
-        self.progress, self._strongest = now, strongest
-        return self.particles
 
-    def _longest_step(self, strongest: float) -> float:
+    def _longest_step(self) -> float:
+        strongest = self._strongest
         if self.dt is not None or strongest == 0:
             return self.dt or math.inf
         length = max(self.law.softening, math.sqrt(self.law.gravity * self._mean_mass / strongest))
@@ -138,20 +119,21 @@ class Leapfrog:
             "binary, give a softening, or use the Hermite method."
         )
 
-    def _load(self) -> float:
+    def _load(self) -> None:
         for tree, arrays in zip(self._field.trees, self._arrays, strict=True):
             tree.device.write(tree.position, self.particles.position)
             tree.device.write(arrays.velocity, self.particles.velocity)
-        return self._kick(0.0)
+        self._kick(0.0)
 
-    def _drift(self, dt: float) -> None:
+    def _step(self, dt: float) -> None:
         for tree, own in zip(self._field.trees, self._arrays, strict=True):
             kernel = tree.device.build("tree_motion.cl")["kick_and_drift"]
             state = tree.position, own.velocity, own.acceleration
             over(kernel, 3 * tree.count, *state, np.int32(tree.count), np.float64(dt))()
+        self._kick(dt)
 
-    def _kick(self, dt: float) -> float:
-        """Find the forces and finish a step. Returns the largest acceleration."""
+    def _kick(self, dt: float) -> None:
+        """Find the forces and finish a step."""
         field = self._field
         field.build()
         field.walk()
@@ -165,4 +147,4 @@ class Leapfrog:
         strongest = float(self.device_group.devices[0].download(self._arrays[0].strongest)[0])
         if not math.isfinite(strongest):
             raise LabError("an acceleration overflows double precision. Check the units.")
-        return strongest
+        self._strongest = strongest

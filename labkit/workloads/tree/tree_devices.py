@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from labkit.devices import Array, Device
-from labkit.parallel import DeviceGroup, open_device_group
+from labkit.devices import Array
+from labkit.workloads.particles.run import Where, as_device_group
 from labkit.workloads.tree.layout import Stages
 from labkit.workloads.tree.octree import Groups
 
@@ -18,10 +18,8 @@ _DONE = object()
 class TreeDevices:
     """`phase_ms` holds running totals by the wall clock, with exchanges as a phase of their own."""
 
-    def __init__(self, device: Device | DeviceGroup | str | None, devices: int = 1) -> None:
-        self.device_group = (
-            device if isinstance(device, DeviceGroup) else open_device_group(device, devices)
-        )
+    def __init__(self, device: Where, devices: int = 1) -> None:
+        self.device_group = as_device_group(device, devices)
         self.phase_ms: defaultdict[str, float] = defaultdict(float)
 
     @contextmanager
@@ -36,13 +34,16 @@ class TreeDevices:
             with self.working(phase):
                 running = [stages for stages in running if next(stages, _DONE) is not _DONE]
 
+    def shares(self, groups: Sequence[Groups]) -> list[range]:
+        return self.device_group.shares(groups[0].count)
+
     def exchange(self, arrays: Sequence[Array], groups: Sequence[Groups]) -> None:
         """Each device has written its own groups' particles. Give every device all of them."""
         device_group = self.device_group
         if device_group.size == 1:
             return
         with self._timing("exchange"), device_group.clock.transferring():
-            parts, shares = [], device_group.shares(groups[0].count)
+            parts, shares = [], self.shares(groups)
             for device, array, own, share in zip(
                 device_group.devices, arrays, groups, shares, strict=True
             ):

@@ -11,12 +11,6 @@ from labkit.workloads.tree.tree_devices import TreeDevices
 TREE_FILES = ("tree_walk.cl", "tree_walk_warp.cl", "tree_build.cl", "tree_sort.cl")
 
 
-def count_parameter(least: int, most: int, usual: int, what: str) -> Parameter:
-    """`most` and `usual` are powers of two. The slider stops well short of the most."""
-    stops = tuple(2**power for power in range(10, usual + 4))
-    return Parameter("n", range(least, 2**most + 1), (2**usual,), what, stops, setup=True)
-
-
 def block_parameter(device: DeviceInfo, swept: tuple[int, ...] | None = None) -> Parameter:
     allowed = (32, 64, 128, 256, 512) if device.kind == "gpu" else (1, 2, 4, 8, 16, 32, 64)
     usual = (default_tuning(device).block,)
@@ -38,14 +32,12 @@ class PhaseLog:
         self._runs: list[tuple[float, dict[str, float]]] = []
 
     def run(self, work: Callable[[], object]) -> None:
-        tree_devices = self._tree_devices
-        tree_devices.phase_ms.clear()
-        tree_devices.device_group.clock.restart()
+        phase_ms, group = self._tree_devices.phase_ms, self._tree_devices.device_group
+        phase_ms.clear()
+        group.clock.restart()
         work()
-        phases = {f"{phase}_time": taken for phase, taken in tree_devices.phase_ms.items()}
-        split = device_counts.split_metrics(
-            tree_devices.device_group, tree_devices.device_group.clock.read()
-        )
+        phases = {f"{phase}_time": taken for phase, taken in phase_ms.items()}
+        split = device_counts.split_metrics(group, group.clock.read())
         self._runs.append((sum(phases.values()), phases | split))
 
     def median(self) -> dict[str, float]:

@@ -144,7 +144,7 @@ def test_hdf5_keeps_time_and_settings_and_refuses_a_newer_format(tmp_path):
 
 @pytest.mark.parametrize("name", ["a.xlsx", "nowhere/a.csv"])
 def test_a_bad_destination_is_refused(tmp_path, name):
-    with pytest.raises(LabError, match="cannot save"):
+    with pytest.raises(LabError, match=r"cannot (save|write)"):
         write_particles(Particles(MASS, POSITION, VELOCITY), tmp_path / name)
 
 

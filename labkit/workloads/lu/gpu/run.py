@@ -77,7 +77,7 @@ def factor_resident(a: Any, overwrite_a: bool, check_finite: bool, **options: An
     matrices.check_shape(a.shape)
     if "device" in options:
         raise LabError("a CuPy array is factored on its own GPU. Leave out the device.")
-    dtype = matrices.working_type(np.empty(0, a.dtype))
+    dtype = matrices.working_type(a)
     settings = choose(len(a), **options, device=f"cuda:{a.device.id}", dtype=dtype)
     with a.device:
         a = a.astype(dtype, order="F", copy=not overwrite_a)

@@ -5,16 +5,18 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TextIO
+from typing import Annotated, Any, TextIO
 
 import typer
 
 from labkit.commands.common import Json, print_json
 from labkit.errors import LabError
+from labkit.parallel.ranks import world
 from labkit.workloads.lu.command import Panel, Runtime, Where, Workers, placement
-
-if TYPE_CHECKING:
-    from labkit.workloads.lu.hpl.input_file import HplInput
+from labkit.workloads.lu.hpl.input_file import HplInput, read_hpl_input
+from labkit.workloads.lu.hpl.report import report
+from labkit.workloads.lu.hpl.run import NOT_ACTED_ON, Skipped, Solved, run_hpl
+from labkit.workloads.lu.settings import choose
 
 _STANDARD_OUTPUT, _STANDARD_ERROR = 6, 7
 
@@ -28,12 +30,6 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Run the Linpack benchmark from an HPL.dat, alone or under mpiexec, in HPL's format."""
-    from labkit.parallel.ranks import world
-    from labkit.workloads.lu.hpl.input_file import read_hpl_input
-    from labkit.workloads.lu.hpl.report import report
-    from labkit.workloads.lu.hpl.run import NOT_ACTED_ON, Skipped, Solved, run_hpl
-    from labkit.workloads.lu.settings import choose
-
     ranks, options = world(), placement(runtime, workers, device, panel)
     solved: list[Solved] = []
     skipped: list[Skipped] = []
@@ -59,7 +55,7 @@ def command(
         raise typer.Exit(1)
 
 
-def _streams(given: "HplInput", file: Path, as_json: bool, files: ExitStack) -> list[TextIO]:
+def _streams(given: HplInput, file: Path, as_json: bool, files: ExitStack) -> list[TextIO]:
     """Where the file sends the output. What goes to a file is shown too."""
     shown = sys.stderr if as_json or given.output_device == _STANDARD_ERROR else sys.stdout
     if given.output_device in (_STANDARD_OUTPUT, _STANDARD_ERROR):

@@ -1,0 +1,107 @@
+"""What the integrators share: going from stop to stop, telling progress, and judging the pace."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Generic
+
+from labkit.devices import Device
+from labkit.errors import LabError
+from labkit.parallel import DeviceGroup, open_device_group
+from labkit.released import keep_old_names
+from labkit.workloads.particles.progress import P, ProgressCallback
+from labkit.workloads.particles.state import Particles
+
+Where = Device | DeviceGroup | str | None
+
+
+@keep_old_names
+class Run(ABC, Generic[P]):
+    """`particles` is the state at the last stop. Between stops, only the devices hold it."""
+
+    progress: P
+    # The pace is judged over this many steps: more than a passing encounter or a blast's start.
+    _PACE_WINDOW: int
+
+    def __init__(self, particles: Particles, max_steps: float, device: Where, devices: int) -> None:
+        if not max_steps >= 1:
+            raise LabError(f"max_steps is {max_steps}; it must be 1 or more.")
+        self.particles, self._max_steps = particles, max_steps
+        self.device_group = as_device_group(device, devices)
+        self._loaded = False  # whether the devices hold `particles`, rather than a later state
+
+    def advance(self, until: float, watch: ProgressCallback[P] | None = None) -> Particles:
+        """Bring the particles to the time `until`, and return them in the input's order.
+
+        `watch` is given the run's progress after each step, or batch of block steps. After an
+        error or an interruption, the run stands where the last call left it.
+        """
+        start, until = self.particles.time, float(until)
+        if not start <= until < math.inf:
+            raise LabError(f"cannot run to t = {until}: the particles are at t = {start}.")
+        if until > start:
+            reached = self._follow(self._steps(until), until, watch)
+            self._store(reached.time)
+            self.progress, self._loaded = reached, True
+        return self.particles
+
+    @abstractmethod
+    def energy(self) -> Any: ...
+
+    @abstractmethod
+    def _load(self) -> None:
+        """Put `particles` on the devices, ready for a step."""
+
+    @abstractmethod
+    def _steps(self, until: float) -> Iterator[P]:
+        """Move the devices' particles, and yield the progress now and then and at the end."""
+
+    @abstractmethod
+    def _store(self, time: float) -> None:
+        """Fetch `particles` from the devices."""
+
+    @abstractmethod
+    def _check_pace(self, earlier: P, now: P, until: float) -> None:
+        """Refuse to go on if the run cannot finish."""
+
+    def _ensure_loaded(self) -> None:
+        if not self._loaded:
+            self._load()
+            self._loaded = True
+
+    def _follow(self, steps: Iterator[P], until: float, watch: ProgressCallback[P] | None) -> P:
+        self._ensure_loaded()
+        self._loaded = False
+        now, judged = self.progress, None
+        for now in steps:
+            if watch:
+                watch(now)
+            judged = judged or now
+            if now.steps - judged.steps >= self._PACE_WINDOW:
+                self._check_pace(judged, now, until)
+                judged = now
+        return now
+
+
+def as_device_group(device: Where, devices: int = 1) -> DeviceGroup:
+    return device if isinstance(device, DeviceGroup) else open_device_group(device, devices)
+
+
+def check_eta(eta: float, usual: float) -> None:
+    if not 0 < eta <= 1:
+        raise LabError(f"eta is {eta}; it must be above 0 and at most 1. {usual} is usual.")
+
+
+def only_given(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def saved_settings(particles: Particles, method: str, names: Iterable[str]) -> dict[str, Any]:
+    """Those of `names` that the particles bring from a run by this method."""
+    saved = particles.settings if saved_method(particles) == method else {}
+    return only_given({name: saved.get(name) for name in names})
+
+
+def saved_method(particles: Particles) -> str:
+    """Hermite's snapshots name none."""
+    return str(particles.settings.get("method", "hermite"))
