@@ -13,12 +13,17 @@ from labkit.search.tuned import Tuned
 Source = Results | Tuned | str | PathLike[str]
 
 
-def load(path: str | PathLike[str], *, metrics: Sequence[str] | str = ()) -> Results:
+def load(
+    path: str | PathLike[str], *, metrics: Sequence[str] | str = (), decimal: str | None = None
+) -> Results:
     """Read labkit's own results file, a Kernel Tuner cache, T4 or a CSV log, gzipped or not.
 
     `metrics` names columns of a CSV that were measured, but would be taken for parameters.
+    `decimal` is its decimal mark, "." or ",", where a number such as 1,024 has two readings.
     """
-    return read_any(Path(path).expanduser(), [metrics] if isinstance(metrics, str) else metrics)
+    return read_any(
+        Path(path).expanduser(), [metrics] if isinstance(metrics, str) else metrics, decimal
+    )
 
 
 def export(results: Source, path: str | PathLike[str]) -> None:
@@ -28,6 +33,13 @@ def export(results: Source, path: str | PathLike[str]) -> None:
 
 def each_source(given: Source | Sequence[Source]) -> list[Source]:
     return list(given) if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+
+
+def read_as(source: Source, metric: str | None, decimal: str | None) -> Source:
+    """A file whose decimal mark is given is read now, for functions that take no such option."""
+    if decimal and isinstance(source, str | PathLike):
+        return load(source, metrics=metric or (), decimal=decimal)
+    return source
 
 
 def results_of(

@@ -4,22 +4,26 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
-from labkit.api.loading import Source, each_source, results_of
+from labkit.api.loading import Source, each_source, read_as, results_of
 from labkit.errors import LabError
 from labkit.experiment import Results
 from labkit.ui.report import OPENING, report_page
 
 
 def report(
-    results: Source | Sequence[Source], out: str | PathLike[str], *, metric: str | None = None
+    results: Source | Sequence[Source],
+    out: str | PathLike[str],
+    *,
+    metric: str | None = None,
+    decimal: str | None = None,
 ) -> None:
     """Write one HTML page that works offline, for results or files, or a list of them.
 
-    It replaces an earlier report at `out`, and never any other file.
+    It replaces an earlier report at `out`, and never any other file. `decimal` is as in `load`.
     """
     path, named = Path(out).expanduser(), dict[str, Results]()
     for number, source in enumerate(each_source(results), 1):
-        found = results_of(source, None, metric)
+        found = results_of(read_as(source, metric, decimal), None, metric)
         name = Path(source).name if isinstance(source, str | PathLike) else found.header.experiment
         named[f"{name} ({number})" if name in named else name] = found
     if not named:

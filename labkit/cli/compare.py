@@ -7,6 +7,7 @@ import typer
 
 from labkit.analysis.comparison import TOLERANCE
 from labkit.api.explaining import compare
+from labkit.api.loading import read_as
 from labkit.commands import common
 
 
@@ -21,13 +22,13 @@ def command(
     tolerance: Annotated[
         float, typer.Option(help="The least change that counts, as a share.")
     ] = TOLERANCE,
+    decimal: common.Decimal = None,
     json: common.Json = False,
 ) -> None:
     """Find what got faster or slower between two files, beyond noise."""
     selection = common.selection(assignments)
-    found = compare(
-        before, after, selection, metric=metric, direction=direction, tolerance=tolerance
-    )
+    old, new = (read_as(each, metric, decimal) for each in (before, after))
+    found = compare(old, new, selection, metric=metric, direction=direction, tolerance=tolerance)
     if not json:
         print(found)
         return

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from labkit.api.explaining import explain
+from labkit.api.loading import read_as
 from labkit.commands import common
 
 
@@ -14,10 +15,11 @@ def command(
     file: Annotated[Path, typer.Argument(help="labkit's results, Kernel Tuner's, T4 or CSV.")],
     assignments: common.Assignments = None,
     metric: Annotated[str | None, typer.Option(help="What to explain. [default: time]")] = None,
+    decimal: common.Decimal = None,
     json: common.Json = False,
 ) -> None:
     """Find what accounts for the variance of a metric."""
-    found = explain(file, common.selection(assignments), metric=metric)
+    found = explain(read_as(file, metric, decimal), common.selection(assignments), metric=metric)
     if json:
         common.print_json(
             {

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from labkit.api.loading import export, results_of
+from labkit.api.loading import export, read_as, results_of
 from labkit.commands import common
 
 
@@ -15,10 +15,11 @@ def command(
         Path, typer.Option(help="A new .csv, .json (T4) or .jsonl file; add .gz to compress.")
     ],
     assignments: common.Assignments = None,
+    decimal: common.Decimal = None,
     json: common.Json = False,
 ) -> None:
     """Write results as CSV, T4 or labkit's own format."""
-    results = results_of(file, common.selection(assignments))
+    results = results_of(read_as(file, None, decimal), common.selection(assignments))
     export(results, out)
     if json:
         common.print_json({"trials": len(results), "out": str(out)})

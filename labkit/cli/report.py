@@ -15,10 +15,11 @@ def command(
     ],
     out: Annotated[Path, typer.Option(help="The HTML file to write.")],
     metric: Annotated[str | None, typer.Option(help="What to explain. [default: time]")] = None,
+    decimal: common.Decimal = None,
     json: common.Json = False,
 ) -> None:
     """Write one HTML page, with heatmaps and explanations, that works offline."""
-    report(files, out, metric=metric)
+    report(files, out, metric=metric, decimal=decimal)
     if json:
         common.print_json({"out": str(out)})
     else:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from labkit.api.loading import read_as
 from labkit.api.tuning import tune
 from labkit.commands import common
 
@@ -37,11 +38,12 @@ def command(
     counters: common.Counters = False,
     energy: common.Energy = False,
     timeout: common.Timeout = None,
+    decimal: common.Decimal = None,
     json: common.Json = False,
 ) -> None:
     """Search for the best configuration, on a device or by replaying a file."""
     tuned = tune(
-        experiment,
+        read_as(experiment, objective, decimal) if Path(experiment).is_file() else experiment,
         common.selection(assignments),
         budget=budget,
         seconds=seconds,
@@ -49,7 +51,7 @@ def command(
         objective=objective,
         direction=direction,
         seed=seed,
-        warm_start=warm_start or (),
+        warm_start=[read_as(each, None, decimal) for each in warm_start or ()],
         out=out,
         device=device,
         repeats=repeats,

@@ -21,6 +21,9 @@ DeviceName = Annotated[
 Assignments = Annotated[
     list[str] | None, typer.Argument(metavar="[NAME=V1,V2]...", help="Values for parameters.")
 ]
+Decimal = Annotated[
+    str | None, typer.Option(help="The decimal mark, . or , where a table leaves it unclear.")
+]
 Repeats = Annotated[int | None, typer.Option(help="Timed runs a trial. [default: up to 7]")]
 Cold = Annotated[bool, typer.Option("--cold", help="Empty the cache before each run.")]
 Counters = Annotated[

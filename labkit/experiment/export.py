@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from labkit.errors import LabError
-from labkit.experiment.importers.delimited import FORMULA_STARTS
+from labkit.experiment.importers.cells import FORMULA_STARTS
 from labkit.experiment.importers.t4 import INVALIDITY
 from labkit.experiment.results import Results
 from labkit.experiment.results_file import write_results

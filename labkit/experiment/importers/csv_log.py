@@ -2,178 +2,149 @@
 
 import re
 import warnings
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from labkit.errors import LabError
-from labkit.experiment.importers.delimited import Column, read_columns
-from labkit.experiment.importers.figures import decimal_mark, parse_figures
+from labkit.experiment.importers.cells import digits_and_unit, parse_figures, read_cells
 from labkit.experiment.importers.names import failure_status, metric_named, squeezed, stated_status
 from labkit.experiment.importers.records import FAILED_FROM, published
 from labkit.experiment.metrics import Metric
 from labkit.experiment.results import Results
 from labkit.experiment.trial import STATUSES
+from labkit.files.numbers import ABSENT, Numbers
+from labkit.files.table import Table
 
 _LAUNCH = re.compile(r"[gb][xyz]|block_size_[xyz]|threads_per_block|blocks", re.IGNORECASE)
 _NOTES = re.compile(r"message|notes?|comments?|remarks?|reason")
 _LABELS = re.compile(
-    r"|unnamed\d+|id|index|row|run(id|no)?|trial|rep(eat|etition)?|date(time)?|timestamp"
+    r"unnamed\d+|id|index|row|run(id|no)?|trial|rep(eat|etition)?|date(time)?|timestamp|#"
 )
-_ABSENT = {"", "-", "--", "—", "na", "n/a", "#n/a", "nan", "none", "null"}
 _MOST_SETTINGS = 64  # a fractional column with more values than this was measured, not set
+_TEXTS_SEARCHED = 2_000
 
 
-@dataclass(frozen=True)
-class _Parsed:
-    column: Column
+@dataclass(frozen=True, eq=False)
+class _Column:
+    label: str
+    cells: pd.Series
     name: str  # as a metric
     metric: Metric
-    values: NDArray[np.float64]  # for each distinct text
+    values: np.ndarray  # for each distinct text
 
     @property
-    def figures(self) -> NDArray[np.float64]:
+    def figures(self) -> np.ndarray:
         return self.values[np.isfinite(self.values)]
 
 
-def read_csv_log(file: TextIO, path: Path, named: Sequence[str] = ()) -> Results:
+def read_csv_log(table: Table, path: Path, named: Sequence[str] = ()) -> Results:
     """`named` are columns that the user says are metrics."""
-    columns, separator = read_columns(file, path)
-    labels = Counter(column.label.casefold() for column in columns)
-    if twice := [label for label, count in labels.items() if count > 1 and label]:
-        raise LabError(f"two columns are called {twice[0]}. Rename one")
-    stated = next((c for c in columns if squeezed(c.label) == "status"), None)
-    notes = [c for c in columns if _NOTES.fullmatch(squeezed(c.label))]
-    data = [c for c in columns if not _is_aside(c) and c is not stated]
-    mark = decimal_mark(data, separator)
-    parsed = [_parse(column, mark) for column in data]
-    measured = _measured(parsed, named, _after_our_status(columns, stated))
-    settings = [each for each in parsed if not any(each is other for other in measured)]
+    cells = read_cells(table, path)
+    stated = [label for label in cells if squeezed(label) == "status"][:1]
+    notes = [label for label in cells if _NOTES.fullmatch(squeezed(label))]
+    # Notes, dates and row numbers are neither set nor measured.
+    data = [c for c in cells if c not in stated + notes and not _LABELS.fullmatch(squeezed(c) or c)]
+    texts = (text for label in data for text in cells[label].cat.categories[:_TEXTS_SEARCHED])
+    table.numbers.learn(digits_and_unit(text)[0] for text in texts)
+    columns = [_parse(label, cells[label], table.numbers) for label in data]
+    measured = _measured(columns, [*named, *_after_our_status(cells)])
+    settings = [each for each in columns if each not in measured]
 
-    frame = pd.DataFrame({_parameter_name(each): _settings(each) for each in settings})
+    frame = pd.DataFrame(dict(map(_setting, settings)))
     parameters, metrics = list(frame), dict[str, Metric]()
-    status, message = _outcomes(measured, stated, notes)
+    status, message = _outcomes(measured, [cells[label] for label in stated])
     for each in measured:
-        name = each.column.label if each.name in (*metrics, *parameters) else each.name
+        name = each.label if each.name in (*metrics, *parameters) else each.name
         metrics[name] = each.metric
-        frame[name] = np.where(status == "ok", each.values[each.column.codes], np.nan)
+        frame[name] = np.where(status == "ok", each.values[each.cells.cat.codes], np.nan)
+    for label in notes[:1]:
+        message = np.where(cells[label] != "", cells[label], message)
     frame = frame.assign(status=status, message=message)
-    if len(frame) > 1 and status[-1] != "ok" and _lacks_last(settings):
+    gaps = [np.flatnonzero(each.cells == "").tolist() for each in settings]
+    if len(frame) > 1 and status[-1] != "ok" and [len(frame) - 1] in gaps:
         warnings.warn(f"{path}: the last line was cut off, and is dropped.", stacklevel=1)
         frame = frame.iloc[:-1].infer_objects()
     return published(path.name.partition(".")[0], "", frame, parameters, metrics)
 
 
-def _is_aside(column: Column) -> bool:
-    """Notes, dates and row numbers are neither set nor measured."""
-    name = squeezed(column.label)
-    # A label of punctuation alone squeezes to nothing, and is still a name.
-    return bool(_NOTES.fullmatch(name) or _LABELS.fullmatch(name or column.label.strip("#")))
-
-
-def _parse(column: Column, mark: str) -> _Parsed:
-    name, metric = metric_named(column.label)
-    values, unit = parse_figures(column.texts, mark, metric.unit)
-    if _LAUNCH.fullmatch(column.label) and (broken := np.flatnonzero(values % 1 > 0)).size:
+def _parse(label: str, cells: pd.Series, numbers: Numbers) -> _Column:
+    name, metric = metric_named(label)
+    values, unit = parse_figures(cells, numbers, metric.unit)
+    if _LAUNCH.fullmatch(label) and len(broken := cells.cat.categories[values % 1 > 0]):
         raise LabError(
-            f"{column.label} is {column.texts[broken[0]]}, and should be a whole number. "
-            "Save the file without thousands separators"
+            f"{label} is {broken[0]}, and should be a whole number. "
+            "If that point marks thousands, set decimal (--decimal) to ','"
         )
     if unit != metric.unit:
         metric = replace(metric_named(name, unit)[1], unit=unit)
-    return _Parsed(column, name, metric, values)
+    return _Column(label, cells, name, metric, values)
 
 
-def _after_our_status(columns: list[Column], stated: Column | None) -> set[str]:
+def _after_our_status(cells: pd.DataFrame) -> list[str]:
     """In our own export, the status divides the parameters from the metrics."""
-    if stated is None or stated.label != "status" or not set(stated.texts) <= set(STATUSES):
-        return set()
-    after = [c.label for c in columns[[c is stated for c in columns].index(True) + 1 :]]
-    ours = after and after[0].endswith((")", "）")) and stated is not columns[0]
-    return set(after) if ours else set()
+    labels = list(cells)
+    if "status" not in labels[1:] or not cells["status"].isin(STATUSES).all():
+        return []
+    after = labels[labels.index("status") + 1 :]
+    return after if after and after[0].endswith((")", "）")) else []
 
 
-def _measured(parsed: list[_Parsed], named: Sequence[str], known: set[str]) -> list[_Parsed]:
+def _measured(columns: list[_Column], named: Sequence[str]) -> list[_Column]:
     wanted = {metric_named(name)[0].casefold() for name in named}
-    rows = len(parsed[0].column.codes) if parsed else 0
 
-    def is_metric(each: _Parsed) -> bool:
+    def is_metric(each: _Column) -> bool:
         figures, metric = each.figures, each.metric
-        if each.name.casefold() in wanted or each.column.label in known:
+        if each.name.casefold() in wanted:
             return True
         if metric.direction or metric.unit == "%":
             return bool(len(figures)) or each.name in ("time", "gflops", "sm_efficiency")
-        varied = len(figures) > min(_MOST_SETTINGS, rows / 2)
+        varied = len(figures) > min(_MOST_SETTINGS, len(each.cells) / 2)
         return varied and bool((figures % 1).any())
 
-    measured = [each for each in parsed if is_metric(each)]
-    if len(measured) == len(parsed) > 1 and not measured[0].metric.direction:
+    measured = list(filter(is_metric, columns))
+    if len(measured) == len(columns) > 1 and not measured[0].metric.direction:
         return measured[1:]  # one fractional parameter, with a run for each value
-    last = [each for each in parsed if len(each.figures)][-1:]
-    if not measured and (not last or _LAUNCH.fullmatch(last[0].column.label)):
+    last = [each for each in columns if len(each.figures)][-1:]
+    if not measured and (not last or _LAUNCH.fullmatch(last[0].label)):
         raise LabError("no column holds measurements. Add one, such as time")
     return measured or last
 
 
-def _parameter_name(each: _Parsed) -> str:
-    label = each.column.label
-    return label.lower() if _LAUNCH.fullmatch(label) else label
-
-
-def _settings(each: _Parsed) -> pd.Series:
+def _setting(each: _Column) -> tuple[str, pd.Series]:
     def value(text: str, number: float) -> Any:
         if not np.isfinite(number):
             return {"true": True, "false": False}.get(text.lower(), text)
-        return int(number) if number % 1 == 0 and not fractional else number
+        return number if fractional else int(number)
 
     fractional = bool((each.figures % 1).any())
-    values = pd.Series(list(map(value, each.column.texts, each.values.tolist())))
-    return values.take(each.column.codes).reset_index(drop=True)
+    values = pd.Series(list(map(value, each.cells.cat.categories, each.values.tolist())))
+    name = each.label.lower() if _LAUNCH.fullmatch(each.label) else each.label
+    return name, values.take(each.cells.cat.codes).reset_index(drop=True)
 
 
-def _lacks_last(settings: list[_Parsed]) -> bool:
-    """Whether the last row alone has no value for some parameter."""
-    return any(
-        not c.texts[c.codes[-1]] and (c.codes == c.codes[-1]).sum() == 1
-        for c in (each.column for each in settings)
-    )
-
-
-def _outcomes(
-    measured: list[_Parsed], stated: Column | None, notes: list[Column]
-) -> tuple[NDArray[np.object_], NDArray[np.object_]]:
-    rows = len(measured[0].column.codes)
+def _outcomes(measured: list[_Column], stated: list[pd.Series]) -> tuple[np.ndarray, np.ndarray]:
+    rows = len(measured[0].cells)
     status, message = np.full(rows, "ok", object), np.full(rows, "", object)
 
-    def fail(column: Column, verdicts: Sequence[str]) -> None:
-        verdict = np.array(verdicts, object)[column.codes]
-        fresh = (verdict != "ok") & (status == "ok")
-        status[fresh] = verdict[fresh]
-        message[fresh] = np.array(column.texts, object)[column.codes[fresh]]
+    def fail(cells: pd.Series, verdicts: dict[str, str]) -> None:
+        fresh = cells.isin([text for text, v in verdicts.items() if v != "ok"]) & (status == "ok")
+        message[fresh] = cells[fresh]
+        status[fresh] = [verdicts[text] for text in message[fresh]]
 
-    if stated:
+    for cells in stated:
         # Where the status is an exit code, zero is success.
-        fail(stated, ["ok" if text in ("", "0") else stated_status(text) for text in stated.texts])
+        fail(cells, {text: stated_status(text) for text in set(cells.cat.categories) - {"", "0"}})
     empty = np.ones(rows, bool)
     for each in measured:
-        usable = np.abs(each.values) < FAILED_FROM
-        if each.name == "time":
-            usable &= each.values > 0
-        verdicts = np.full(len(usable), "ok", object)
-        for position in np.flatnonzero(~usable):
-            if (text := each.column.texts[position]).lower() not in _ABSENT:
-                verdicts[position] = failure_status(text)
-        fail(each.column, verdicts.tolist())
-        empty &= ~usable[each.column.codes]
+        usable = (np.abs(each.values) < FAILED_FROM) & ((each.values > 0) | (each.name != "time"))
+        words = [text for text in each.cells.cat.categories[~usable] if not ABSENT.fullmatch(text)]
+        fail(each.cells, {text: failure_status(text) for text in words})
+        empty &= ~usable[each.cells.cat.codes]
     empty &= status == "ok"
     status[empty], message[empty] = "crashed", "the file gives no figure for it"
-    for column in notes[:1]:
-        note = np.array(column.texts, object)[column.codes]
-        message = np.where(note != "", note, message)
     return status, message

@@ -49,13 +49,14 @@ def command(
     max_steps: Annotated[float | None, typer.Option(help="Stop if a binary needs more.")] = None,
     device: common.DeviceName = None,
     devices: runs.Devices = 1,
+    decimal: common.Decimal = None,
     json: common.Json = False,
 ) -> None:
     """Integrate gravitating particles. A snapshot that labkit saved as HDF5 brings its settings."""
     with world().ending_together():
         if method is not None and method not in _METHODS:
             raise unknown("method", method, _METHODS)
-        start = _start(file, particles, seed)
+        start = _start(file, particles, seed, decimal)
         method = method or ("tree" if saved_method(start) == "tree" else "hermite")
         stops = runs.stops(file, start.time, until, every, out)
         shared = {"softening": softening, "gravity": gravity, "eta": eta, "max_steps": max_steps}
@@ -66,12 +67,12 @@ def command(
         runs.tell(report, json, _DOUBTFUL_ENERGY_ERROR, _REMEDY[method])
 
 
-def _start(file: Path, count: int | None, seed: int) -> Particles:
+def _start(file: Path, count: int | None, seed: int, decimal: str | None) -> Particles:
     if str(file).lower() == "plummer" and not file.is_file():
         return plummer(1024 if count is None else count, seed)
     if count is not None:
         raise LabError(f"--particles is for plummer; {file} has its own.")
-    return read_particles(file)
+    return read_particles(file, decimal=decimal)
 
 
 def _settings(start: Particles, method: str, options: dict[str, Any]) -> dict[str, Any]:

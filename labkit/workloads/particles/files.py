@@ -16,8 +16,11 @@ from labkit.workloads.particles.tipsy import read_tipsy, tipsy_byte_order
 _WRITERS = {".csv": write_csv, ".hdf5": write_hdf5, ".h5": write_hdf5}
 
 
-def read_particles(path: str | Path) -> Particles:
-    """Read a text table, or a Gadget, Gadget HDF5 or Tipsy snapshot in either byte order."""
+def read_particles(path: str | Path, *, decimal: str | None = None) -> Particles:
+    """Read a text table, or a Gadget, Gadget HDF5 or Tipsy snapshot in either byte order.
+
+    `decimal` is a table's decimal mark, "." or ",", where a number such as 1,250 has two readings.
+    """
     path = Path(path)
     try:
         with path.open("rb") as file:
@@ -28,7 +31,7 @@ def read_particles(path: str | Path) -> Particles:
             return read_tipsy(path, tipsy_order)
         if gadget_order := gadget_byte_order(start):
             return read_gadget(path, gadget_order)
-        return read_text(path)
+        return read_text(path, decimal)
     except (LabError, csv.Error) as error:
         raise LabError(f"{path}: {error}") from error
     except OSError as error:

@@ -57,12 +57,13 @@ def command(
     max_steps: Annotated[float, _option("Stop if the run needs more.")] = MAX_STEPS,
     device: common.DeviceName = None,
     devices: runs.Devices = 1,
+    decimal: common.Decimal = None,
     json: common.Json = False,
 ) -> None:
     """Evolve a gas by SPH. A snapshot that labkit saved as HDF5 brings its settings."""
     with world().ending_together():
         name = None if problem.is_file() else str(problem).lower().replace("_", "-")
-        start = _start(problem, name, particles, mass, electron_weight)
+        start = _start(problem, name, particles, mass, electron_weight, decimal)
         stops = runs.stops(problem, start.time, until, every, out)
         run = Sph(
             start,
@@ -89,7 +90,12 @@ def command(
 
 
 def _start(
-    file: Path, name: str | None, count: int | None, mass: float | None, weight: float | None
+    file: Path,
+    name: str | None,
+    count: int | None,
+    mass: float | None,
+    weight: float | None,
+    decimal: str | None,
 ) -> Particles:
     if mass is not None and name != _STAR:
         raise LabError(f"--mass is for {_STAR}.")
@@ -100,7 +106,7 @@ def _start(
         raise unknown("problem or file", str(file), _PROBLEMS)
     if count is not None:
         raise LabError(f"--particles is for the built-in problems; {file} has its own.")
-    return read_particles(file)
+    return read_particles(file, decimal=decimal)
 
 
 def _evolve(run: Sph, stops: runs.Stops, is_foreign: bool) -> dict[str, Any]:

@@ -38,6 +38,7 @@ def command(
     kernel: Annotated[str | None, typer.Option(help="plain, local, fused or multistep.")] = None,
     device: common.DeviceName = None,
     devices: Annotated[int, typer.Option(help="Devices in each process or MPI rank.")] = 1,
+    decimal: common.Decimal = None,
     json: common.Json = False,
 ) -> None:
     """Propagate a tsunami over real bathymetry. It models no run-up."""
@@ -46,7 +47,11 @@ def command(
         box = None if region is None else _numbers("--region", region, "W,E,S,N")
         if out:
             _check_out(out, grid, source)
-        start = read_surface(source, coordinates=coordinates) if surface else read_faults(source)
+        start = (
+            read_surface(source, coordinates=coordinates, decimal=decimal)
+            if surface
+            else read_faults(source, decimal=decimal)
+        )
         depth = read_grid(
             grid,
             region=box,
@@ -54,6 +59,7 @@ def command(
             no_data=no_data,
             coordinates=coordinates,
             variable=variable,
+            decimal=decimal,
         )
         with progress("tsunami", 100) as report:
             run = simulate(

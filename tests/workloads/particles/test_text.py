@@ -47,7 +47,7 @@ def test_every_spelling_gives_the_same_particles(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (SEVEN[:-8], "line 2 has 5 columns, not 7. Is the file cut off"),
+        (SEVEN[:-8], "line 2 has '' for vy; .* Is the file cut off"),
         (CSV[:-5], "line 3 has '' for vz"),
         (SEVEN.replace("-9.5", "-9.5 1"), "line 2 has 8 columns, not 7"),
         (SEVEN.replace("1.25", "nan"), r"particle 0 \(line 1\) has position \[nan"),
@@ -55,13 +55,13 @@ def test_every_spelling_gives_the_same_particles(tmp_path, text):
         (CSV.replace("0.25", "-0.25"), r"particle 1 \(line 3\) has mass -0.25"),
         (SEVEN.replace("1.25", "1.2.5"), "line 1 has '1.2.5' for x"),
         ("0.5 1.25\n" + SEVEN, "line 1 has 2 columns"),
-        (SEVEN.replace("1.25", "1,250"), "line 1 has '1,250', where the comma could"),
-        (CSV.replace("vz", "w"), "header on line 1 lacks vz"),
+        ("1 1,250 0 0 0 0 0", "line 1 has 1,250, where the mark could"),
+        (CSV.replace("vz", "w"), "header lacks vz"),
         ("m,x,y,z,vx,vy,vz,mass\n1,2,3,4,5,6,7,8\n", "names m twice"),
         ("1 2 3 4\n", "line 1 has 4 columns"),
         ("", "found no particles"),
         ("m,x,y,z,vx,vy,vz\n", "found no particles"),
-        ("\0\1\2" * 50, "found no particles"),
+        ("\0\1\2" * 50, "not a table of UTF-8 text"),
     ],
 )
 def test_a_fault_is_named_with_its_line(tmp_path, text, message):

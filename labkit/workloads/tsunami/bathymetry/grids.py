@@ -37,20 +37,21 @@ def read_grid(
     no_data: str | None = None,
     coordinates: str | None = None,
     variable: str | None = None,
+    decimal: str | None = None,
 ) -> xr.DataArray:
     """Depths in metres, positive down, over rising (lat, lon) or (y, x).
 
     `region` is west, east, south, north, and may cross the date line. The rest settle what a file
     leaves open: whether its values are `positive` "up" or "down", whether `no_data` cells become
-    "land" or take the "nearest" value, whether its `coordinates` are "degrees" or "metres", and
-    which NetCDF `variable` to read.
+    "land" or take the "nearest" value, whether its `coordinates` are "degrees" or "metres",
+    which NetCDF `variable` to read, and whether the `decimal` mark in text is "." or ",".
     """
     given = {"positive": positive, "no_data": no_data, "coordinates": coordinates}
     for option, value in given.items():
         if value is not None and value not in _CHOICES[option]:
             raise unknown(f"value of {option}", value, _CHOICES[option])
     path = Path(path).expanduser()
-    raster = open_raster(path, variable)
+    raster = open_raster(path, variable, decimal)
     grid = _cropped(path, raster, region, coordinates)
     values = grid.to_numpy()
     missing = _missing(values, raster)
@@ -69,9 +70,13 @@ def read_grid(
     return grid.rename("depth").assign_attrs(units="m", positive="down")
 
 
-def read_surface(path: str | PathLike[str], *, coordinates: str | None = None) -> xr.DataArray:
+def read_surface(
+    path: str | PathLike[str], *, coordinates: str | None = None, decimal: str | None = None
+) -> xr.DataArray:
     """An initial surface in metres, positive up, from any grid format. No-data cells are calm."""
-    grid = read_grid(path, positive="down", no_data="land", coordinates=coordinates)
+    grid = read_grid(
+        path, positive="down", no_data="land", coordinates=coordinates, decimal=decimal
+    )
     return grid.rename("surface").assign_attrs(positive="up")
 
 

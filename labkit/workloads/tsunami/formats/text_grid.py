@@ -12,8 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from labkit.errors import LabError
+from labkit.files.numbers import FIGURE, Numbers
+from labkit.files.table import Row
+from labkit.files.text import open_text, reading
 from labkit.workloads.tsunami.formats.raster import MAX_NODES_A_SIDE, Raster
-from labkit.workloads.tsunami.formats.tables import is_number, number, open_text
 
 _HEADER_LINES = 40
 _BATCH_CHARACTERS = 2**20
@@ -29,68 +31,72 @@ _KEYS = {
 _REQUIRED = ("ncols", "nrows", "xll", "yll", "cellsize")
 
 
-def open_text_grid(path: Path) -> Raster | None:
+def open_text_grid(path: Path, decimal: str | None) -> Raster | None:
     """None if the file has neither kind of header."""
-    with open_text(path) as file:
+    with reading(path), open_text(path) as file:
         lines = [line[:500].split() for line in itertools.islice(file, _HEADER_LINES)]
-    filled = [(index, words) for index, words in enumerate(lines) if words]
-    if filled and filled[0][1][0].upper() == "DSAA":
-        return _surfer(path, filled[1:5])
-    return _keyed(path, filled)
+        numbers = Numbers(decimal)
+        numbers.learn(itertools.chain(*lines))
+        filled = [(line, words) for line, words in enumerate(lines, 1) if words]
+        is_surfer = filled and filled[0][1][0].upper() == "DSAA"
+        return _surfer(path, numbers, filled[1:5]) if is_surfer else _keyed(path, numbers, filled)
 
 
-def _surfer(path: Path, header: list[tuple[int, list[str]]]) -> Raster:
-    values = [number(word) for _, words in header for word in words if is_number(word)]
+def _values(numbers: Numbers, line: int, words: list[str]) -> list[float]:
+    numbers.learn(words, small=True)  # programs write these headers, and never group digits
+    return [numbers.needed(word, line, "a size") for word in filter(FIGURE.fullmatch, words)]
+
+
+def _surfer(path: Path, numbers: Numbers, header: list[Row]) -> Raster:
+    values = [value for line, words in header for value in _values(numbers, line, words)]
     if len(values) != 8:
-        raise LabError(
-            f"{path}: after DSAA come four lines of two numbers: size, x, y and z range."
-        )
-    width, height = _size(path, values[0], values[1])
+        raise LabError("after DSAA come four lines of two numbers: size, x, y and z range.")
+    width, height = _size(values[0], values[1])
     x, y = np.linspace(values[2], values[3], width), np.linspace(values[4], values[5], height)
-    return Raster(x, y, partial(_take, path, header[-1][0] + 1, width, height))
+    return Raster(x, y, partial(_take, path, numbers, header[-1][0], (width, height)))
 
 
-def _keyed(path: Path, lines: list[tuple[int, list[str]]]) -> Raster | None:
+def _keyed(path: Path, numbers: Numbers, lines: list[Row]) -> Raster | None:
     """ESRI writes each key before its value, and GeoClaw after it."""
     header: dict[str, list[float]] = {}
     corners, skip = set(), 0
-    for index, words in lines:
+    for line, words in lines:
         for (key, spellings), word in itertools.product(_KEYS.items(), words[:3]):
-            values = [number(word) for word in words[:3] if is_number(word)]
-            if values and not words[0].startswith("#") and re.fullmatch(spellings, word.lower()):
-                header[key], skip = values, index + 1
+            is_key = not words[0].startswith("#") and re.fullmatch(spellings, word.lower())
+            if is_key and (values := _values(numbers, line, words[:3])):
+                header[key], skip = values, line
                 if word.lower().endswith("corner"):
                     corners.add(key)
     if not header:
         return None
     if missing := [key for key in _REQUIRED if key not in header]:
-        raise LabError(f"{path}: the header lacks {' and '.join(missing)}.")
+        raise LabError(f"the header lacks {' and '.join(missing)}.")
 
-    width, height = _size(path, header["ncols"][0], header["nrows"][0])
+    width, height = _size(header["ncols"][0], header["nrows"][0])
     dx, dy = header["cellsize"][0], header.get("dy", header["cellsize"])[-1]
     if not (dx > 0 and dy > 0):
-        raise LabError(f"{path}: the cell size is {min(dx, dy):g}, and must be positive.")
+        raise LabError(f"the cell size is {min(dx, dy):g}, and must be positive.")
     # A corner is the outer corner of the first cell, whose value stands at its centre.
     x = header["xll"][0] + (np.arange(width) + 0.5 * ("xll" in corners)) * dx
     y = header["yll"][0] + (np.arange(height) + 0.5 * ("yll" in corners)) * dy
-    take = partial(_take, path, skip, width, height)
+    take = partial(_take, path, numbers, skip, (width, height))
     return Raster(x, y[::-1], take, "up", no_data=header.get("nodata", [np.nan])[0])
 
 
-def _size(path: Path, width: float, height: float) -> tuple[int, int]:
+def _size(width: float, height: float) -> tuple[int, int]:
     if not all(1 <= n <= MAX_NODES_A_SIDE and n.is_integer() for n in (width, height)):
         raise LabError(
-            f"{path}: the header gives {width:g} columns and {height:g} rows; each must be a "
+            f"the header gives {width:g} columns and {height:g} rows; each must be a "
             f"whole number from 1 to {MAX_NODES_A_SIDE:,}."
         )
     return int(width), int(height)
 
 
 def _take(
-    path: Path, skip: int, width: int, height: int, rows: range, columns: np.ndarray
+    path: Path, numbers: Numbers, skip: int, size: tuple[int, int], rows: range, columns: np.ndarray
 ) -> np.ndarray:
-    kept, row, pending = [], 0, np.empty(0)
-    for batch in _batches(path, skip):
+    (width, height), kept, row, pending = size, [], 0, np.empty(0)
+    for batch in _batches(path, numbers, skip):
         pending = np.concatenate([pending, batch])
         whole = len(pending) // width
         block = pending[: whole * width].reshape(whole, width)
@@ -104,23 +110,15 @@ def _take(
     return np.concatenate(kept)
 
 
-def _batches(path: Path, skip: int) -> Iterator[np.ndarray]:
-    with open_text(path) as file:
-        for _ in range(skip):
-            file.readline()
-        before = skip
+def _batches(path: Path, numbers: Numbers, skip: int) -> Iterator[np.ndarray]:
+    with reading(path), open_text(path) as file:
+        before = sum(1 for _ in itertools.islice(file, skip))
         while lines := file.readlines(_BATCH_CHARACTERS):
-            # Fortran writes 1.0D+03, and ArcGIS uses the computer's own decimal mark.
-            text = "".join(lines).lower().replace("d", "e").replace(",", ".")
             try:
-                yield np.array(text.split(), float)
-            except ValueError as error:
-                numbered = (
-                    (n, w) for n, line in enumerate(lines, before + 1) for w in line.split()
-                )
-                line, word = next((n, w) for n, w in numbered if not is_number(w))
-                raise LabError(
-                    f"{path}, line {line}: {word[:40]!r} is not a number. "
-                    "A grid's values are numbers with spaces between them."
-                ) from error
+                values = np.array(numbers.plain("".join(lines)).split(), float)
+            except ValueError:
+                words = [(w, n) for n, line in enumerate(lines, before + 1) for w in line.split()]
+                numbers.learn(word for word, _ in words)
+                values = np.array([numbers.needed(word, n, "a node") for word, n in words])
+            yield values
             before += len(lines)
