@@ -1,7 +1,7 @@
 """The talk's MOST benchmark as experiments: the ladder on one device, and strips over several."""
 
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 
 from labkit.devices import DeviceInfo
 from labkit.devices.source import kernel_file, kernel_sources
@@ -40,10 +40,17 @@ def _checked_run(
     return checked_run
 
 
-def _work(config: Config, kernel_shape: KernelShape) -> Work:
+def _case(checked_run: CheckedRun, config: Config, kernel_shape: KernelShape) -> Case:
     cells = config["size"] ** 2 * config["steps"]
-    return Work(
-        FLOPS_PER_CELL * cells, kernel_shape.bytes_per_cell * cells, cells, kernel_shape.precision
+    flops, traffic = FLOPS_PER_CELL * cells, kernel_shape.bytes_per_cell * cells
+    return Case(
+        run=lambda: checked_run.stepper.advance(config["steps"]),
+        reset=checked_run.reset,
+        poison=checked_run.poison,
+        check=checked_run.check,
+        work=Work(flops, traffic, cells, kernel_shape.precision),
+        metered=lambda: checked_run.stepper.advance(2 * kernel_shape.trip),
+        derived=_cell_time,
     )
 
 
@@ -80,18 +87,8 @@ class Ladder(_Most):
         kernel_shape = KernelShape(
             **{field.name: config[field.name] for field in fields(KernelShape)}
         )
-        checked_run = _checked_run(
-            workbench, open_device_group(workbench.device), config, kernel_shape
-        )
-        return Case(
-            run=lambda: checked_run.stepper.advance(config["steps"]),
-            reset=checked_run.reset,
-            poison=checked_run.poison,
-            check=checked_run.check,
-            work=_work(config, kernel_shape),
-            metered=lambda: checked_run.stepper.advance(2 * kernel_shape.trip),
-            derived=_cell_time,
-        )
+        group = open_device_group(workbench.device)
+        return _case(_checked_run(workbench, group, config, kernel_shape), config, kernel_shape)
 
 
 class Strips(_Most):
@@ -133,16 +130,12 @@ class Strips(_Most):
             checked_run.stepper.advance_clocked(config["steps"])
             split.update(device_counts.split_metrics(group, group.clock.read()))
 
-        return Case(
+        return replace(
+            _case(checked_run, config, kernel_shape),
             run=run,
             reset=reset,
-            poison=checked_run.poison,
-            check=checked_run.check,
-            work=_work(config, kernel_shape),
             wall_clock=True,
-            metered=lambda: checked_run.stepper.advance(2 * kernel_shape.trip),
             measurements=lambda: split,
-            derived=_cell_time,
             note=device_counts.sharing_note(group),
         )
 
