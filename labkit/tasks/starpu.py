@@ -8,7 +8,6 @@ import os
 import shlex
 import shutil
 import subprocess
-import tempfile
 import threading
 from pathlib import Path
 
@@ -16,6 +15,7 @@ import numpy as np
 
 from labkit import folders
 from labkit.errors import LabError, LaunchError
+from labkit.files.writing import written_whole
 from labkit.tasks.graph import Graph
 from labkit.tasks.job import Job, in_threads
 
@@ -55,13 +55,11 @@ def _bridge() -> ctypes.CDLL:
     library = folder / f"bridge-{digest[:16]}.so"
     if not library.exists():
         # Several ranks may build at once, so the library appears whole or not at all.
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            built = Path(scratch) / library.name
+        with written_whole(library) as built:
             command = ["cc", "-O2", "-shared", "-fPIC", str(_SOURCE), "-o", str(built)]
             result = subprocess.run(command + shlex.split(flags), capture_output=True, text=True)
             if result.returncode:
                 raise LabError(f"the bridge to {package} did not compile:\n{result.stderr}")
-            built.replace(library)
 
     os.environ.setdefault("STARPU_HOME", str(folder))
     os.environ.setdefault("STARPU_SILENT", "1")
