@@ -32,7 +32,7 @@ class GpuFactors(Factors):
         order = dlaswp(np.arange(n, dtype=float)[:, None], self.pivots)[:, 0].astype(np.intp)
         x, one = cupy.asarray(b[order], lu.dtype, order="F"), np.ones(1, lu.dtype)
         trsm = cublas.dtrsm if lu.dtype == np.float64 else cublas.strsm
-        handle = blas_handle(_open(self.settings), cupy.cuda.get_current_stream().ptr)
+        handle = blas_handle(open_device(self.settings.gpu), cupy.cuda.get_current_stream().ptr)
         for part, diagonal in (
             (cublas.CUBLAS_FILL_MODE_LOWER, cublas.CUBLAS_DIAG_UNIT),
             (cublas.CUBLAS_FILL_MODE_UPPER, cublas.CUBLAS_DIAG_NON_UNIT),
@@ -62,13 +62,9 @@ class _MixedWorkspace(GpuWorkspace):
         resident[...] = staged
 
 
-def _open(settings: Settings) -> Device:
-    return open_device(settings.gpu)
-
-
 def empty_matrix(n: int, dtype: np.dtype, settings: Settings) -> Any:
     """A column-major CuPy array on the settings' GPU."""
-    return _open(settings).empty((n, n), dtype).handle.T
+    return open_device(settings.gpu).empty((n, n), dtype).handle.T
 
 
 def factor_resident(a: Any, overwrite_a: bool, check_finite: bool, **options: Any) -> Factors:
@@ -94,8 +90,8 @@ def factor_on_gpu(matrix: Any, settings: Settings) -> GpuFactors:
             f"n = {n:,} in tiles of {settings.tile} makes {count:,} columns of tiles, and a GPU "
             f"takes at most {_MOST_TILES:,}. Use a larger tile."
         )
-    mixed = settings.panel == "cpu"
-    workspace = (_MixedWorkspace if mixed else GpuWorkspace)(_open(settings), matrix, settings)
+    device, mixed = open_device(settings.gpu), settings.panel == "cpu"
+    workspace = (_MixedWorkspace if mixed else GpuWorkspace)(device, matrix, settings)
     inner, batch = settings.inner if mixed else workspace.inner, settings.batch or count
     began = time.perf_counter()
     program = gpu_program(n, settings.tile, settings.pivoting)
