@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from pathlib import Path
 
 from labkit.errors import LabError
 from labkit.experiment import Results, Selection
 from labkit.experiment.export import export_results
 from labkit.experiment.importers import read_any
+from labkit.files.paths import user_path
 from labkit.search.tuned import Tuned
 
 Source = Results | Tuned | str | PathLike[str]
@@ -21,14 +21,12 @@ def load(
     `metrics` names columns of a CSV that were measured, but would be taken for parameters.
     `decimal` is its decimal mark, "." or ",", where a number such as 1,024 has two readings.
     """
-    return read_any(
-        Path(path).expanduser(), [metrics] if isinstance(metrics, str) else metrics, decimal
-    )
+    return read_any(user_path(path), [metrics] if isinstance(metrics, str) else metrics, decimal)
 
 
 def export(results: Source, path: str | PathLike[str]) -> None:
     """Write a new file: .csv, .json (T4) or .jsonl (labkit's own), with .gz added to compress."""
-    export_results(results_of(results), Path(path).expanduser())
+    export_results(results_of(results), user_path(path))
 
 
 def each_source(given: Source | Sequence[Source]) -> list[Source]:

@@ -15,6 +15,7 @@ from labkit.experiment.parameter import check_names
 from labkit.experiment.recording import shipped, shipped_for
 from labkit.experiment.registry import find_experiment
 from labkit.experiment.results_file import Reader, read_results
+from labkit.files.paths import user_path
 from labkit.ui.panel.live import Live
 from labkit.ui.panel.session import Session
 from labkit.ui.panel.source import Source
@@ -58,7 +59,7 @@ def panel(
     metrics = [metrics] if isinstance(metrics, str) else metrics
     if metrics is not None and len(metrics) not in (1, 2):
         raise LabError(f"a panel shows one metric or two, not {len(metrics)}.")
-    path = None if out is None else Path(out).expanduser().resolve()
+    path = None if out is None else user_path(out).resolve()
     if isinstance(what, Experiment) or (isinstance(what, str) and not _is_file(what)):
         source = source or ("live" if device or out or cold or counters else None)
         settings = Settings(cold=cold, counters=counters)
@@ -76,13 +77,13 @@ def panel(
 
 
 def _is_file(name: str) -> bool:
-    return bool(Path(name).suffix) or Path(name).expanduser().is_file()
+    return bool(Path(name).suffix) or user_path(name).is_file()
 
 
 def _finished(what: str | PathLike[str] | Results, selection: Selection) -> Source:
     origin: Results | Reader
     if isinstance(what, str | PathLike) and Path(what).suffix == ".jsonl":
-        origin = Reader(Path(what).expanduser())  # it may still be growing
+        origin = Reader(user_path(what))  # it may still be growing
         results = origin.results
     else:
         origin = results = results_of(what)

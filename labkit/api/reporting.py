@@ -7,6 +7,7 @@ from pathlib import Path
 from labkit.api.loading import Source, each_source, read_as, results_of
 from labkit.errors import LabError
 from labkit.experiment import Results
+from labkit.files.paths import user_path
 from labkit.ui.report import OPENING, report_page
 
 
@@ -21,7 +22,7 @@ def report(
 
     It replaces an earlier report at `out`, and never any other file. `decimal` is as in `load`.
     """
-    path, named = Path(out).expanduser(), dict[str, Results]()
+    path, named = user_path(out), dict[str, Results]()
     for number, source in enumerate(each_source(results), 1):
         found = results_of(read_as(source, metric, decimal), None, metric)
         name = Path(source).name if isinstance(source, str | PathLike) else found.header.experiment

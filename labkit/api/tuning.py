@@ -23,6 +23,7 @@ from labkit.experiment import (
     TrialStore,
 )
 from labkit.experiment.registry import find_experiment
+from labkit.files.paths import user_path
 from labkit.search.objective import Objective, choose_objective, metric_spelled
 from labkit.search.run import Plan, Search
 from labkit.search.standings import settled
@@ -97,7 +98,7 @@ def best(
 
 def _is_path(name: str) -> bool:
     # An experiment's name has no dot or slash, so a mistyped path is reported as a path.
-    return Path(name).is_file() or "." in name or "/" in name
+    return user_path(name).is_file() or "." in name or "/" in name
 
 
 def _search(

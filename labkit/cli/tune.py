@@ -8,6 +8,7 @@ import typer
 from labkit.api.loading import read_as
 from labkit.api.tuning import tune
 from labkit.commands import common
+from labkit.files.paths import user_path
 
 
 def command(
@@ -43,7 +44,7 @@ def command(
 ) -> None:
     """Search for the best configuration, on a device or by replaying a file."""
     tuned = tune(
-        read_as(experiment, objective, decimal) if Path(experiment).is_file() else experiment,
+        read_as(experiment, objective, decimal) if user_path(experiment).is_file() else experiment,
         common.selection(assignments),
         budget=budget,
         seconds=seconds,

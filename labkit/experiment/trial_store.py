@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -15,6 +14,7 @@ from labkit.experiment.results import Key, Results
 from labkit.experiment.results_writer import ResultsWriter
 from labkit.experiment.runner import Runner
 from labkit.experiment.trial import Trial
+from labkit.files.paths import user_path
 
 
 class TrialStore:
@@ -30,7 +30,7 @@ class TrialStore:
         self._writer: ResultsWriter | None = None
         if out is not None:
             experiment = getattr(runner, "experiment", None)  # a replay has none
-            self._writer = ResultsWriter(Path(out).expanduser(), runner.header, experiment)
+            self._writer = ResultsWriter(user_path(out), runner.header, experiment)
         self.results = self._writer.earlier if self._writer else Results(runner.header)
         self._done = set(self._keys(self.results.frame))
 

@@ -9,6 +9,7 @@ import xarray as xr
 from scipy import ndimage
 
 from labkit.errors import LabError, unknown
+from labkit.files.paths import user_path
 from labkit.workloads.tsunami.bathymetry.coordinates import PLANE, SPHERE, extent, select
 from labkit.workloads.tsunami.formats import open_raster
 from labkit.workloads.tsunami.formats.raster import Raster
@@ -50,7 +51,7 @@ def read_grid(
     for option, value in given.items():
         if value is not None and value not in _CHOICES[option]:
             raise unknown(f"value of {option}", value, _CHOICES[option])
-    path = Path(path).expanduser()
+    path = user_path(path)
     raster = open_raster(path, variable, decimal)
     grid = _cropped(path, raster, region, coordinates)
     values = grid.to_numpy()

@@ -5,9 +5,9 @@ import io
 import re
 from itertools import islice
 from os import PathLike
-from pathlib import Path
 
 from labkit.errors import LabError
+from labkit.files.paths import user_path
 from labkit.files.table import Table
 from labkit.files.text import open_text, reading
 from labkit.workloads.tsunami.sources.faults import Fault
@@ -23,7 +23,7 @@ _MOST_CHARACTERS = 2**26
 
 def read_faults(path: str | PathLike[str], *, decimal: str | None = None) -> list[Fault]:
     """The subfaults of a CSV file that has a column for each field of `Fault`."""
-    path = Path(path).expanduser()
+    path = user_path(path)
     with reading(path), open_text(path) as file:
         # Keeps the two words together where blanks separate the columns.
         text = re.sub("(?i)top (?=cent)", "top_", file.read(_MOST_CHARACTERS))
