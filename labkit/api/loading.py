@@ -16,8 +16,9 @@ Source = Results | Tuned | str | PathLike[str]
 def load(
     path: str | PathLike[str], *, metrics: Sequence[str] | str = (), decimal: str | None = None
 ) -> Results:
-    """Read labkit's own results file, a Kernel Tuner cache, T4 or a CSV log, gzipped or not.
+    """Read labkit's own results, a CSV log or another tool's file, gzipped or not.
 
+    The tools are Kernel Tuner (and T4), Optuna, Google Benchmark, `ncu --csv` and nvprof.
     `metrics` names columns of a CSV that were measured, but would be taken for parameters.
     `decimal` is its decimal mark, "." or ",", where a number such as 1,024 has two readings.
     """

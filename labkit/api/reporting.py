@@ -8,6 +8,7 @@ from labkit.api.loading import Source, each_source, read_as, results_of
 from labkit.errors import LabError
 from labkit.experiment import Results
 from labkit.files.paths import user_path
+from labkit.files.writing import written_whole
 from labkit.ui.report import OPENING, report_page
 
 
@@ -29,13 +30,11 @@ def report(
         named[f"{name} ({number})" if name in named else name] = found
     if not named:
         raise LabError("a report needs at least one file or set of results.")
-    try:
+    with written_whole(path) as draft:
         if path.is_file():
             with path.open("rb") as file:
                 if file.read(len(OPENING)) not in (b"", OPENING.encode()):
                     raise LabError(
                         f"{path} is not a report, and is left as it is. Choose another name."
                     )
-        path.write_bytes(report_page(named, metric).encode())
-    except OSError as error:
-        raise LabError(f"cannot write {path}: {error.strerror}.") from error
+        draft.write_bytes(report_page(named, metric).encode())

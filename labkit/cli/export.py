@@ -10,7 +10,7 @@ from labkit.commands import common
 
 
 def command(
-    file: Annotated[Path, typer.Argument(help="labkit's results, Kernel Tuner's, T4 or CSV.")],
+    file: Annotated[Path, typer.Argument(help="labkit's results, another tool's, or a CSV log.")],
     out: Annotated[
         Path, typer.Option(help="A new .csv, .json (T4) or .jsonl file; add .gz to compress.")
     ],

@@ -11,7 +11,7 @@ from labkit.commands import common
 
 def command(
     files: Annotated[
-        list[Path], typer.Argument(help="labkit's results, Kernel Tuner's, T4 or CSV.")
+        list[Path], typer.Argument(help="labkit's results, another tool's, or a CSV log.")
     ],
     out: Annotated[Path, typer.Option(help="The HTML file to write.")],
     metric: Annotated[str | None, typer.Option(help="What to explain. [default: time]")] = None,

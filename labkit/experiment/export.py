@@ -3,6 +3,7 @@
 import csv
 import gzip
 import json
+import os
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -10,8 +11,9 @@ from labkit.errors import LabError
 from labkit.experiment.importers.cells import FORMULA_STARTS
 from labkit.experiment.importers.t4 import INVALIDITY
 from labkit.experiment.results import Results
-from labkit.experiment.results_file import write_results
+from labkit.experiment.results_file import timelines_path, write_results
 from labkit.experiment.trial import Trial
+from labkit.files.writing import written_whole
 
 _CHUNK = 20_000
 
@@ -24,26 +26,17 @@ def export_results(results: Results, path: Path) -> None:
             f"cannot tell the format of {path}. End its name in .csv, .json (T4) or .jsonl "
             "(labkit's own), and add .gz to compress it."
         )
-    try:
-        path.touch(exist_ok=False)
-        try:
-            _write(results, path, kind)
-        except BaseException:
-            path.unlink()
-            raise
-    except FileExistsError:
-        raise LabError(f"{path} exists, and is left as it is. Choose another name.") from None
-    except OSError as error:
-        raise LabError(f"cannot write {path}: {error.strerror}.") from error
-
-
-def _write(results: Results, path: Path, kind: str) -> None:
-    if kind == ".jsonl":
-        write_results(results, path)
-        return
-    opener = gzip.open if path.suffix == ".gz" else open
-    with opener(path, "wt", encoding="utf-8", newline="") as file:
-        (_write_csv if kind == ".csv" else _write_t4)(results, file)
+    if os.path.lexists(path):
+        raise LabError(f"{path} exists, and is left as it is. Choose another name.")
+    with written_whole(path) as draft:
+        if kind == ".jsonl":
+            write_results(results, draft)
+            if results.timelines:
+                timelines_path(draft).replace(timelines_path(path))
+        else:
+            opener = gzip.open if path.suffix == ".gz" else open
+            with opener(draft, "wt", encoding="utf-8", newline="") as file:
+                (_write_csv if kind == ".csv" else _write_t4)(results, file)
 
 
 def _guarded(value: Any) -> Any:

@@ -13,7 +13,10 @@ IsHeader = Callable[[list[str], bool], bool]
 
 # A spreadsheet's #N/A or ##### starts as a comment does, but stands in a spoilt row.
 COMMENT = re.compile(rf"(?!{SPREADSHEET_ERROR}|##+[,;\t])#|```")
-REMARK = re.compile(rf"(^\s*({COMMENT.pattern}|%|//|!)|(?<=\d) +({COMMENT.pattern})|\s# ).*")
+# In a table of numbers there are more kinds of comment, and one may follow a row.
+REMARK = re.compile(
+    rf"(^\s*({COMMENT.pattern}|%(?![,;])|//|!)|(?<=\d) +({COMMENT.pattern})|\s# ).*"
+)
 _SEPARATORS = "\t;| ,"  # a comma loses a tie, since it may be a decimal mark
 _SAMPLED_LINES = 200
 # A cell in a row of units, or in the rule under a Markdown table's header.

@@ -14,23 +14,36 @@ from labkit.files.numbers import FIGURE, Numbers
 Row = tuple[int, list[str]]  # a line's number, and its cells
 
 _BATCH_CHARACTERS = 2**20
+_LINES_LEARNT = 200
 
 
 class Table:
     """A table below any titles and comments. Its rows are streamed, and can be read once.
 
     `is_header` knows the header by its names. Without it, any names as wide as the rows will do.
+    The first `skip` lines are known to be no part of it.
     """
 
     def __init__(
-        self, file: TextIO, is_header: IsHeader | None = None, decimal: str | None = None
+        self,
+        file: TextIO,
+        is_header: IsHeader | None = None,
+        decimal: str | None = None,
+        skip: int = 0,
     ) -> None:
         rest = _batches(file)
         head = next(rest, [])
+        head[:skip] = ["\n"] * skip
         layout = find_layout(head, is_header)
         self.separator, self.start, self.width, self.names, self.units = layout
         self.numbers = Numbers(decimal, self.separator)
-        self._batches = chain([head[self.start :]], rest)
+        self._head = head[self.start :]
+        self._batches = chain([self._head], rest)
+
+    def learn_decimal_mark(self) -> None:
+        """From the first rows, for a reader that takes its numbers one by one."""
+        rows = split(self._head[:_LINES_LEARNT], self.separator)
+        self.numbers.learn({cell.strip() for row in rows for cell in row})
 
     def columns(self, meaning: Callable[[str], object], needed: Sequence[str]) -> dict[str, int]:
         """Where each quantity is, given the `meaning` of each of the header's names."""

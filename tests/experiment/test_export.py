@@ -1,5 +1,6 @@
 import csv
 import json
+import resource
 from importlib import resources
 
 import pandas as pd
@@ -9,6 +10,8 @@ import labkit
 from labkit.api.loading import export
 from labkit.errors import LabError
 from labkit.experiment import METRICS, DeviceRecord, Header, Metric, Results, Trial
+from labkit.experiment.recording import shipped
+from labkit.experiment.results_file import timelines_path
 
 NAMES = ("<img src=x>", "=1+1")
 RESULTS = Results(
@@ -56,3 +59,25 @@ def test_an_existing_file_is_kept(tmp_path):
     with pytest.raises(LabError, match="exists"):
         export(RESULTS, tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text() == "mine"
+
+
+@pytest.mark.parametrize(("write", "name"), [(export, "out.csv"), (labkit.report, "out.html")])
+def test_a_file_is_written_whole_or_not_at_all(tmp_path, write, name):
+    labkit.report(RESULTS, tmp_path / "out.html")
+    earlier = (tmp_path / "out.html").read_bytes()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (50, limits[1]))
+    try:
+        with pytest.raises(LabError, match="cannot write"):
+            write(RESULTS, tmp_path / name)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"out.html": earlier}
+
+
+def test_timelines_are_exported_beside_their_trials(tmp_path):
+    recorded = labkit.load(
+        min(shipped().values(), key=lambda path: not timelines_path(path).exists())
+    )
+    export(recorded, tmp_path / "out.jsonl")
+    assert len(labkit.load(tmp_path / "out.jsonl").timelines) == len(recorded.timelines) > 0

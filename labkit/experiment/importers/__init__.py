@@ -1,4 +1,4 @@
-"""Reading results from any file that labkit knows: its own, Kernel Tuner's, T4 or CSV."""
+"""Reading results from any file that labkit knows: its own, another tool's or a log."""
 
 import re
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from labkit.errors import LabError
 from labkit.experiment.importers.csv_log import read_csv_log
+from labkit.experiment.importers.tools import read_tool_table
 from labkit.experiment.importers.tuner_json import read_tuner_json
 from labkit.experiment.results import Results
 from labkit.experiment.results_file import read_results
@@ -27,7 +28,8 @@ def read_any(path: Path, metrics: Sequence[str] = (), decimal: str | None = None
         if not start.lstrip().startswith("{"):
             if kind in (".json", ".jsonl"):
                 raise LabError("it is not a JSON object, since it does not begin with {")
-            return read_csv_log(Table(file, decimal=decimal), path, metrics)
+            found = read_tool_table(file, path, decimal)
+            return found or read_csv_log(Table(file, decimal=decimal), path, metrics)
         if not _OURS.match(start) and kind != ".jsonl":
             return read_tuner_json(file, path)
     return read_results(path)

@@ -14,6 +14,7 @@ from labkit.errors import LabError
 from labkit.experiment.importers.cells import digits_and_unit, parse_figures, read_cells
 from labkit.experiment.importers.names import failure_status, metric_named, squeezed, stated_status
 from labkit.experiment.importers.records import FAILED_FROM, published
+from labkit.experiment.importers.summaries import summary_rows, without_timing_lists
 from labkit.experiment.metrics import Metric
 from labkit.experiment.results import Results
 from labkit.experiment.trial import STATUSES
@@ -38,22 +39,36 @@ class _Column:
     values: np.ndarray  # for each distinct text
 
     @property
+    def by_row(self) -> np.ndarray:
+        return self.values[self.cells.cat.codes]
+
+    @property
     def figures(self) -> np.ndarray:
         return self.values[np.isfinite(self.values)]
 
 
 def read_csv_log(table: Table, path: Path, named: Sequence[str] = ()) -> Results:
     """`named` are columns that the user says are metrics."""
-    cells = read_cells(table, path)
+    return _results(without_timing_lists(read_cells(table, path)), table.numbers, path, named)
+
+
+def _results(cells: pd.DataFrame, numbers: Numbers, path: Path, named: Sequence[str]) -> Results:
     stated = [label for label in cells if squeezed(label) == "status"][:1]
     notes = [label for label in cells if _NOTES.fullmatch(squeezed(label))]
     # Notes, dates and row numbers are neither set nor measured.
     data = [c for c in cells if c not in stated + notes and not _LABELS.fullmatch(squeezed(c) or c)]
     texts = (text for label in data for text in cells[label].cat.categories[:_TEXTS_SEARCHED])
-    table.numbers.learn(digits_and_unit(text)[0] for text in texts)
-    columns = [_parse(label, cells[label], table.numbers) for label in data]
+    numbers.learn(digits_and_unit(text)[0] for text in texts)
+    columns = [_parse(label, cells[label], numbers) for label in data]
     measured = _measured(columns, [*named, *_after_our_status(cells)])
     settings = [each for each in columns if each not in measured]
+    others = {*stated, *notes, *(each.label for each in measured)}
+    labels = [cells[label] for label in cells if label not in others]
+    if (summaries := summary_rows(labels, [each.by_row for each in measured])).any():
+        row = " ".join(cells[summaries].iloc[0]).strip()[:60]
+        warnings.warn(f"{path}: rows that sum up others are left out, as is {row!r}.", stacklevel=1)
+        runs = cells[~summaries].apply(lambda column: column.cat.remove_unused_categories())
+        return _results(runs.reset_index(drop=True), numbers, path, named)
 
     frame = pd.DataFrame(dict(map(_setting, settings)))
     parameters, metrics = list(frame), dict[str, Metric]()
@@ -61,7 +76,7 @@ def read_csv_log(table: Table, path: Path, named: Sequence[str] = ()) -> Results
     for each in measured:
         name = each.label if each.name in (*metrics, *parameters) else each.name
         metrics[name] = each.metric
-        frame[name] = np.where(status == "ok", each.values[each.cells.cat.codes], np.nan)
+        frame[name] = np.where(status == "ok", each.by_row, np.nan)
     for label in notes[:1]:
         message = np.where(cells[label] != "", cells[label], message)
     frame = frame.assign(status=status, message=message)

@@ -33,7 +33,8 @@ _ALIASES = {
 }
 # A name's last word says what it is: `copy_time` is a time, and `time_steps` is not.
 _DIRECTIONS = {
-    "min": "time runtime latency duration elapsed cycles cost loss error energy power",
+    "min": "time runtime latency duration elapsed cycles cost loss error energy power "
+    "times runtimes timings",
     "max": "flops gflops tflops mflops throughput bandwidth efficiency occupancy speedup score "
     "performance perf fps accuracy utilization utilisation",
 }

@@ -11,7 +11,7 @@ import pandas as pd
 from labkit.errors import LabError
 from labkit.experiment.header import DeviceRecord, Header
 from labkit.experiment.importers.names import metric_named
-from labkit.experiment.metrics import METRICS, Metric
+from labkit.experiment.metrics import Metric
 from labkit.experiment.results import Results
 from labkit.experiment.results_file import MOST_TRIALS
 
@@ -29,6 +29,14 @@ def figure_of(value: Any) -> float | None:
     except (TypeError, ValueError, OverflowError):
         return None
     return figure if abs(figure) < FAILED_FROM and type(value) is not bool else None
+
+
+def time_spread(samples: Sequence[float]) -> float | None:
+    """The spread of repeated timings, as our own trials state it."""
+    ordered = sorted(map(float, samples))
+    if len(ordered) < 2 or not (middle := _quantile(ordered, 0.5)) > 0:
+        return None
+    return 100 * (_quantile(ordered, 0.75) - _quantile(ordered, 0.25)) / middle
 
 
 def check_size(trials: int) -> None:
@@ -82,14 +90,8 @@ class Records:
         return self._names[label]
 
     def spread(self, samples: object) -> dict[str, float]:
-        """The spread of a trial's repeated timings, as our own trials state it."""
-        if not isinstance(samples, list) or len(samples) < 2:
-            return {}
-        ordered = sorted(map(float, samples))
-        spread = _quantile(ordered, 0.75) - _quantile(ordered, 0.25)
-        middle = _quantile(ordered, 0.5)
-        name = self.metric("time_spread", METRICS["time_spread"].unit)
-        return {name: 100 * spread / middle} if middle > 0 else {}
+        spread = time_spread(samples) if isinstance(samples, list) else None
+        return {} if spread is None else {self.metric("time_spread", "%"): spread}
 
     def start(self, parameters: Sequence[str]) -> None:
         if taken := [name for name in parameters if name in _RESERVED]:

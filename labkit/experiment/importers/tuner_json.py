@@ -1,4 +1,4 @@
-"""A JSON document from another tuner: its keys say whether it is a cache or T4."""
+"""A JSON document from another tool: its keys show a cache, T4 or Google Benchmark's."""
 
 import warnings
 from dataclasses import replace
@@ -9,8 +9,9 @@ from labkit.errors import LabError
 from labkit.experiment.importers.json_stream import CutOff, JsonStream
 from labkit.experiment.importers.kernel_tuner import add_cache_entry
 from labkit.experiment.importers.names import unit_named
-from labkit.experiment.importers.records import Records
+from labkit.experiment.importers.records import Records, check_size
 from labkit.experiment.importers.t4 import add_t4_result
+from labkit.experiment.importers.tools.google_benchmark import add_benchmarks
 from labkit.experiment.results import Results
 
 
@@ -34,10 +35,11 @@ def _walk(stream: JsonStream, records: Records, path: Path) -> dict[str, Any]:
     """Fills `records`, and returns the document's other members."""
     about: dict[str, Any] = {}
     waiting: list[Any] = []
+    benchmarks: list[Any] = []
     found = False
     try:
         for key in stream.names():
-            found |= key in ("cache", "results")
+            found |= key in ("cache", "results", "benchmarks")
             if key == "cache":
                 for _ in stream.names():
                     waiting.append(stream.value())
@@ -45,6 +47,10 @@ def _walk(stream: JsonStream, records: Records, path: Path) -> dict[str, Any]:
             elif key == "results":
                 for result in stream.items():
                     add_t4_result(records, result)
+            elif key == "benchmarks":
+                for entry in stream.items():
+                    benchmarks.append(entry)
+                    check_size(len(benchmarks))
             elif key == "metadata":
                 about |= stream.value()
             else:
@@ -55,8 +61,11 @@ def _walk(stream: JsonStream, records: Records, path: Path) -> dict[str, Any]:
     if not found:
         raise LabError(
             "it is JSON, but neither a Kernel Tuner cache (it has no `cache`), "
-            "nor T4 (it has no `results`), nor labkit's (it has no `format`)"
+            "nor T4 (it has no `results`), nor Google Benchmark's (it has no `benchmarks`), "
+            "nor labkit's (it has no `format`)"
         )
+    if benchmarks:
+        add_benchmarks(records, benchmarks)
     _add_waiting(records, about, waiting)
     if waiting:
         raise LabError("it is a Kernel Tuner cache without `tune_params_keys`")

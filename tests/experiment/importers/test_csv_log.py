@@ -1,5 +1,3 @@
-import gzip
-
 import pytest
 
 import labkit
@@ -7,16 +5,6 @@ from labkit.errors import LabError
 
 CLEAN = "Kernel,bx,by,smefficiency\n1,32,1,97.4\n1,1024,2,60.25\n2,64,4,8\n"
 EXPECTED = [[1, 32, 1, 97.4], [1, 1024, 2, 60.25], [2, 64, 4, 8]]
-
-
-@pytest.fixture
-def load(tmp_path):
-    def read(text, name="log.csv", **options):
-        content = text.encode() if isinstance(text, str) else text
-        (tmp_path / name).write_bytes(gzip.compress(content) if name.endswith("gz") else content)
-        return labkit.load(tmp_path / name, **options)
-
-    return read
 
 
 AS_SAVED = {
@@ -124,3 +112,42 @@ def test_a_bad_log_names_the_cause(load, text, words):
 def test_a_status_is_read_whatever_its_case_width_or_full_stop(load):
     results = load("bx,time,status\n1,2,OK.\n2,3,ｏｋ\n3,4,not ok\n")
     assert results.frame["status"].tolist() == ["ok", "ok", "crashed"]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "8,4\n16,7\n32,9\nTotal,20",
+        "TOTAL:,99\n8,4\n16,7\n32,9",
+        "8,4\n16,7\n32,9\n,20",
+        "8,4\n16,7\n32,9\nGesamt,20\nMean,6.7\nMax,9",
+        "a,4\nb,7\n32,9\nSum,20\nAverage,6.67\nStd dev,2.52",
+        "sum,4\nmean,7\n32,9\nGrand total,20",
+    ],
+)
+def test_a_row_that_sums_up_the_others_is_no_trial(load, rows):
+    with pytest.warns(UserWarning, match="left out"):
+        results = load(f"tile,gflops\n{rows}\n")
+    assert results.frame["gflops"].tolist() == [4, 7, 9]
+    assert labkit.tune(results).best == {"tile": 32}
+
+
+@pytest.mark.parametrize(
+    "rows",
+    ["copy,1\nscan,2\nsum,7\nmean,9", "1,9\n2,5\n4,3\nmax,2", "total,1\npart,2\ntotal,3\npart,9"],
+)
+def test_a_run_may_be_named_like_a_summary(load, rows):
+    assert len(load(f"kind,time\n{rows}\n")) == 4
+
+
+@pytest.mark.parametrize("form", ['"[{}, {}, {}]"', "[{} {} {}]", "{};{};{}", '"{},{},{}"'])
+@pytest.mark.parametrize("time", [True, False])
+def test_a_column_of_repeated_times_gives_the_spread(load, form, time):
+    rows = [
+        ("bx", "times", "time"),
+        (1, form.format(1.5, 2.0, 2.5), 2),
+        (2, form.format(4.0, 4.0, 4.0), 4),
+    ]
+    results = load("\n".join(",".join(map(str, row[: 2 + time])) for row in rows))
+    assert results.header.parameters == ("bx",)
+    assert results.frame[["time", "time_spread"]].to_numpy().tolist() == [[2, 25], [4, 0]]
