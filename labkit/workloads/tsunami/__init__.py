@@ -4,8 +4,8 @@ from labkit.workloads.tsunami.bathymetry.etopo import fetch_etopo
 from labkit.workloads.tsunami.bathymetry.grids import read_grid, read_surface
 from labkit.workloads.tsunami.bathymetry.scenes import generated_basin
 from labkit.workloads.tsunami.solver import simulate
-from labkit.workloads.tsunami.sources.fault_table import read_faults
 from labkit.workloads.tsunami.sources.faults import Fault
+from labkit.workloads.tsunami.sources.reading import read_faults
 
 __all__ = [
     "Fault",

@@ -11,14 +11,15 @@ from labkit.api.progress import progress
 from labkit.commands import common
 from labkit.errors import LabError
 from labkit.parallel import world
-from labkit.workloads.tsunami import read_faults, read_grid, read_surface, simulate
+from labkit.workloads.tsunami import read_grid, simulate
+from labkit.workloads.tsunami.sources.reading import read_source
 
 _REPORTED = ("steps", "time_step_s", "min_depth_m", "dried_cells", "deepened_cells", "notes")
 
 
 def command(
     grid: Annotated[Path, typer.Argument(help="NetCDF, ESRI ASCII, GeoClaw, Surfer or xyz.")],
-    source: Annotated[Path, typer.Argument(help="A CSV of faults, or with --surface a grid.")],
+    source: Annotated[Path, typer.Argument(help="Faults, dtopo, or with --surface a grid.")],
     hours: Annotated[float, typer.Option(help="How long to follow the wave.")],
     gauge: Annotated[list[str] | None, typer.Option(metavar="LON,LAT", help="Repeatable.")] = None,
     region: Annotated[str | None, typer.Option(metavar="W,E,S,N", help="Crop the grid.")] = None,
@@ -28,6 +29,9 @@ def command(
     surface: Annotated[
         bool, typer.Option("--surface", help="SOURCE is a grid of initial heights.")
     ] = False,
+    reference: Annotated[str | None, typer.Option(help="The point that places a fault.")] = None,
+    units: Annotated[str | None, typer.Option(help="Of faults, as length=km,slip=m.")] = None,
+    slips: Annotated[str | None, typer.Option(help="Unit sources, as acsza31=19.5,...")] = None,
     positive: Annotated[str | None, typer.Option(help="The grid's sign: up or down.")] = None,
     no_data: Annotated[str | None, typer.Option(help="Fill gaps: land or nearest.")] = None,
     coordinates: Annotated[str | None, typer.Option(help="degrees or metres.")] = None,
@@ -47,11 +51,8 @@ def command(
         box = None if region is None else _numbers("--region", region, "W,E,S,N")
         if out:
             _check_out(out, grid, source)
-        start = (
-            read_surface(source, coordinates=coordinates, decimal=decimal)
-            if surface
-            else read_faults(source, decimal=decimal)
-        )
+        options = {"reference": reference, "units": units, "slips": slips}
+        start = read_source(source, surface, coordinates, decimal, **options)
         depth = read_grid(
             grid,
             region=box,

@@ -23,7 +23,7 @@ from labkit.workloads.tsunami.scheme.kernel_shape import (
 from labkit.workloads.tsunami.scheme.problem import EARTH_RADIUS_M, Problem, longest_step
 from labkit.workloads.tsunami.scheme.stepper import Stepper
 from labkit.workloads.tsunami.scheme.strip import DRAINED_AT_START, RecordPlan
-from labkit.workloads.tsunami.sources.surface import Source, first_surface
+from labkit.workloads.tsunami.sources.surface import Source, first_surface, source_notes
 
 EDGES = ("open", "wall")
 # Arrival steps are kept as single-precision numbers, which count exactly up to 2²⁴.
@@ -87,6 +87,7 @@ def simulate(
             f"{depths.min():g} to {depths.max():g} m."
         )
     surface = first_surface(source, grid)
+    notes += source_notes(source, grid)
     job = _Job(grid, surface, places, 3600 * hours, int(frames), edges, courant, arrival_m)
     group = open_device_group(device, devices)
     shape = default_kernel_shape(

@@ -126,7 +126,7 @@ def test_a_source_reads_the_same_however_it_was_saved(tmp_path, text):
         (f"{HEADER}\n{ROW}\n{ROW.replace('193', 'north')}", "line 3 has 'north' for strike"),
         (f"{HEADER}\n{ROW.replace('7.5', 'nan')}", "slip_m is nan"),
         (f"{HEADER}\n{ROW.replace('7.5', '7,5')}", "11 columns, not 10"),
-        (f"{HEADER}\n{ROW.replace('top center', 'corner')}", "'top center' or 'centroid'"),
+        (f"{HEADER}\n{ROW.replace('top center', 'corner')}", "one of 'top center', 'centroid'"),
         (f"{HEADER}\n{ROW.replace('top center,10', 'centroid,2')}", "above the sea floor"),
         (f"{HEADER}\n{ROW.replace(',200,', ',200000,')}", "in kilometres"),
         (f"{HEADER}\n{ROW.replace(',14,', ',114,')}", "dip is 114"),

@@ -1,5 +1,6 @@
 import tracemalloc
 
+import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
@@ -151,6 +152,38 @@ def test_large_coordinates_are_metres(read):
     grid = read(esri().replace("cellsize 1", "cellsize 500"))
     assert grid.dims == ("y", "x")
     assert read(esri(), coordinates="metres").dims == ("y", "x")
+
+
+@pytest.mark.parametrize(
+    ("header", "across", "down"),
+    [
+        ("x(m) y(m) depth(m)", 1, 1),
+        ("X_km Y_km depth_ft", 1000, 0.3048),
+        ("x y depth\nm m cm", 1, 0.01),
+    ],
+)
+def test_a_header_in_metres_is_not_degrees(read, header, across, down):
+    grid = read(f"{header}\n0 0 5\n2 0 5\n0 1 5\n2 1 5\n")
+    assert grid.dims == ("y", "x")
+    assert (grid.x[1], grid.y[1], grid[0, 0]) == (2 * across, across, 5 * down)
+
+
+@pytest.mark.parametrize("form", ["CLASSIC", "64BIT_OFFSET", "64BIT_DATA"])
+@pytest.mark.parametrize("length", [3, None])
+def test_a_classic_netcdf_file_cut_anywhere_is_refused(tmp_path, form, length):
+    with netCDF4.Dataset(tmp_path / "whole.nc", "w", format=f"NETCDF3_{form}") as file:
+        file.title = "odd"
+        file.createDimension("lat", length)
+        file.createDimension("lon", 4)
+        file.createVariable("lon", "f8", "lon")[:] = LON
+        file.createVariable("lat", "i2", "lat")[:3] = LAT
+        file.createVariable("elevation", "f4", ("lat", "lon"))[:3] = HEIGHTS
+    assert_is_the_sample(read_grid(tmp_path / "whole.nc"))
+    whole = (tmp_path / "whole.nc").read_bytes()
+    for size in range(len(whole) - 1, 4, -7):
+        (tmp_path / "cut.nc").write_bytes(whole[:size])
+        with pytest.raises(LabError, match="cut off"):
+            read_grid(tmp_path / "cut.nc")
 
 
 @pytest.mark.parametrize("marker", [-9999, -32768, 1e38, np.nan, -77])

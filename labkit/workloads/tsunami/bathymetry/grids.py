@@ -74,7 +74,10 @@ def read_grid(
 def read_surface(
     path: str | PathLike[str], *, coordinates: str | None = None, decimal: str | None = None
 ) -> xr.DataArray:
-    """An initial surface in metres, positive up, from any grid format. No-data cells are calm."""
+    """An initial surface in metres, positive up, from any grid format. No-data cells are calm.
+
+    Of GeoClaw's dtopo files, the last time is taken.
+    """
     grid = read_grid(
         path, positive="down", no_data="land", coordinates=coordinates, decimal=decimal
     )

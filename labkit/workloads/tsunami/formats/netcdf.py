@@ -6,19 +6,19 @@ import numpy as np
 import xarray as xr
 
 from labkit.errors import LabError, unknown
-from labkit.workloads.tsunami.formats.raster import Raster, sign_of_name
+from labkit.workloads.tsunami.formats.netcdf3 import is_cut_off
+from labkit.workloads.tsunami.formats.raster import METRES, Raster, sign_of_name
 
 SIGNATURES = (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")
-_METRES = {
-    **dict.fromkeys(("m", "meter", "meters", "metre", "metres"), 1.0),
-    **dict.fromkeys(("cm", "centimeters", "centimetres"), 0.01),
-    **dict.fromkeys(("km", "kilometers", "kilometres"), 1000.0),
-    **dict.fromkeys(("ft", "foot", "feet"), 0.3048),
-    **dict.fromkeys(("fathom", "fathoms"), 1.8288),
-}
 
 
 def open_netcdf(path: Path, variable: str | None) -> Raster:
+    with path.open("rb") as file:
+        if file.peek(3).startswith(b"CDF") and is_cut_off(file):
+            raise LabError(
+                f"{path} starts like NetCDF, but is cut off: it is shorter than its header "
+                "promises. Download or copy it again."
+            )
     with _open(path) as dataset:
         if {"x_range", "y_range", "dimension", "z"} <= set(dataset.variables):
             return _flat(path, dataset)
@@ -26,7 +26,7 @@ def open_netcdf(path: Path, variable: str | None) -> Raster:
         y, x = _axes(path, dataset, field)
         described = f"{x.name} {x.attrs.get('units')} {x.attrs.get('long_name')}".lower()
         angular = "lon" in described or "degree" in described
-        scale = None if angular else _METRES.get(str(x.attrs.get("units")).lower())
+        scale = None if angular else METRES.get(str(x.attrs.get("units")).lower())
         nodes = [axis.to_numpy().astype(float) * (scale or 1) for axis in (x, y)]
 
     def take(rows: range, columns: np.ndarray) -> np.ndarray:
@@ -48,7 +48,7 @@ def open_netcdf(path: Path, variable: str | None) -> Raster:
         positive=stated or hinted,
         stated=bool(stated),
         spherical=True if angular else False if scale else None,
-        metres_per_unit=_METRES.get(str(field.attrs.get("units")).lower(), 1.0),
+        metres_per_unit=METRES.get(str(field.attrs.get("units")).lower(), 1.0),
     )
 
 

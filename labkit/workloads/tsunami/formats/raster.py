@@ -1,6 +1,7 @@
 """What every grid format boils down to."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -8,6 +9,15 @@ import numpy as np
 
 # ETOPO and GEBCO at 15 arc seconds have 86,400 columns.
 MAX_NODES_A_SIDE = 2_000_000
+METRES = {
+    **dict.fromkeys(("m", "meter", "meters", "metre", "metres"), 1.0),
+    **dict.fromkeys(("cm", "centimeters", "centimetres"), 0.01),
+    **dict.fromkeys(("mm", "millimeters", "millimetres"), 0.001),
+    **dict.fromkeys(("km", "kilometers", "kilometres"), 1000.0),
+    **dict.fromkeys(("ft", "foot", "feet"), 0.3048),
+    **dict.fromkeys(("fathom", "fathoms"), 1.8288),
+}
+_UNIT_WORDS = {*METRES, "deg", "degrees", "rad", "pa", "gpa"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +37,17 @@ class Raster:
     spherical: bool | None = None
     no_data: float | None = None
     metres_per_unit: float = 1.0
+
+
+def name_and_unit(heading: str) -> tuple[str, str]:
+    """Both `Depth (km)` and `depth_km` are depth, in km."""
+    name, *bracketed = re.split(
+        r"[(\[]", unicodedata.normalize("NFKC", heading).lower(), maxsplit=1
+    )
+    words = re.findall("[a-z0-9]+", name)
+    if not bracketed and words[1:] and words[-1] in _UNIT_WORDS:
+        return "_".join(words[:-1]), words[-1]
+    return "_".join(words), re.sub(r"[)\]].*|[\s^]", "", "".join(bracketed))
 
 
 def sign_of_name(name: str) -> str | None:

@@ -1,9 +1,11 @@
-"""Text grids with a header: ESRI ASCII, GeoClaw topotypes 2 and 3, and Surfer ASCII.
+"""Text grids with a header: ESRI ASCII, GeoClaw's topo and dtopo types 2 and 3, and Surfer ASCII.
 
 After its header each is a stream of values, row after row, and where lines break means nothing.
+A dtopo file has a grid for each time, of which the last is taken.
 """
 
 import itertools
+import math
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -26,6 +28,8 @@ _KEYS = {
     "yll": "yll|ylower|yllcent(er|re)|yllcorner",
     "cellsize": "cellsize|dx",
     "dy": "dy",
+    "times": "mt",
+    "clock": "t0|dt",
     "nodata": "no_?data(_?value)?",
 }
 _REQUIRED = ("ncols", "nrows", "xll", "yll", "cellsize")
@@ -53,7 +57,7 @@ def _surfer(path: Path, numbers: Numbers, header: list[Row]) -> Raster:
         raise LabError("after DSAA come four lines of two numbers: size, x, y and z range.")
     width, height = _size(values[0], values[1])
     x, y = np.linspace(values[2], values[3], width), np.linspace(values[4], values[5], height)
-    return Raster(x, y, partial(_take, path, numbers, header[-1][0], (width, height)))
+    return Raster(x, y, partial(_take, path, numbers, header[-1][0], (width, height, 1)))
 
 
 def _keyed(path: Path, numbers: Numbers, lines: list[Row]) -> Raster | None:
@@ -79,7 +83,10 @@ def _keyed(path: Path, numbers: Numbers, lines: list[Row]) -> Raster | None:
     # A corner is the outer corner of the first cell, whose value stands at its centre.
     x = header["xll"][0] + (np.arange(width) + 0.5 * ("xll" in corners)) * dx
     y = header["yll"][0] + (np.arange(height) + 0.5 * ("yll" in corners)) * dy
-    take = partial(_take, path, numbers, skip, (width, height))
+    times = header.get("times", [1.0])[0]
+    if not (times >= 1 and times.is_integer()):
+        raise LabError(f"mt is {times:g}, and must be a whole number from 1.")
+    take = partial(_take, path, numbers, skip, (width, height, int(times)))
     return Raster(x, y[::-1], take, "up", no_data=header.get("nodata", [np.nan])[0])
 
 
@@ -93,19 +100,21 @@ def _size(width: float, height: float) -> tuple[int, int]:
 
 
 def _take(
-    path: Path, numbers: Numbers, skip: int, size: tuple[int, int], rows: range, columns: np.ndarray
+    path: Path, numbers: Numbers, skip: int, size: tuple[int, ...], rows: range, columns: np.ndarray
 ) -> np.ndarray:
-    (width, height), kept, row, pending = size, [], 0, np.empty(0)
+    (width, height, times), kept, row, pending = size, [], 0, np.empty(0)
+    start, stop = (edge + (times - 1) * height for edge in (rows.start, rows.stop))
     for batch in _batches(path, numbers, skip):
         pending = np.concatenate([pending, batch])
         whole = len(pending) // width
         block = pending[: whole * width].reshape(whole, width)
-        kept.append(block[max(rows.start - row, 0) : max(rows.stop - row, 0), columns])
+        kept.append(block[max(start - row, 0) : max(stop - row, 0), columns])
         row, pending = row + whole, pending[whole * width :]
-    if (found := row * width + len(pending)) != width * height:
+    if (found := row * width + len(pending)) != math.prod(size):
+        sides = " × ".join(map(str, size if times > 1 else size[:2]))
         raise LabError(
-            f"{path} has {found:,} values, but its header promises {width} × {height} = "
-            f"{width * height:,}. It is cut short, or its header is wrong."
+            f"{path} has {found:,} values, but its header promises {sides} = "
+            f"{math.prod(size):,}. It is cut short, or its header is wrong."
         )
     return np.concatenate(kept)
 

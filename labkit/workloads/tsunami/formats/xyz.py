@@ -1,6 +1,6 @@
 """Grids as a table of x, y and z, one node a line, in any order."""
 
-import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,7 +9,13 @@ import numpy as np
 from labkit.errors import LabError
 from labkit.files.table import Table
 from labkit.files.text import open_text, reading
-from labkit.workloads.tsunami.formats.raster import MAX_NODES_A_SIDE, Raster, sign_of_name
+from labkit.workloads.tsunami.formats.raster import (
+    MAX_NODES_A_SIDE,
+    METRES,
+    Raster,
+    name_and_unit,
+    sign_of_name,
+)
 
 # Coordinates that agree to this many decimals are the same node, whatever arithmetic made them.
 _DECIMALS = 8
@@ -19,8 +25,7 @@ _HELD_NODES = 4_000_000
 
 def open_xyz(path: Path, decimal: str | None) -> Raster:
     with reading(path), open_text(path) as file:
-        headings = Table(file, _is_header).names
-    names = [headings[column].lower() for column in _named(headings)] or ["x", "y", "z"]
+        names, units = _headings(Table(file, _is_header))
     x, y, count = np.empty(0), np.empty(0), 0
     held: list[np.ndarray] = []
     for nodes in _batches(path, decimal):
@@ -53,13 +58,34 @@ def open_xyz(path: Path, decimal: str | None) -> Raster:
                 raise LabError(f"{path} gives two different values at {place}. Keep one.")
         return values
 
-    spherical = True if names[0].startswith("lon") else None
-    return Raster(x, y, take, sign_of_name(names[2]), spherical=spherical)
+    across, up = (METRES.get(unit) for unit in units[:2])
+    spherical: bool | None
+    if across or up or names[0] == "easting":
+        spherical, scales = False, (across or up or 1, up or across or 1)
+    else:
+        angular = names[0].startswith("lon") or units[0].startswith(("deg", "°"))
+        spherical, scales = angular or None, (1, 1)
+    return Raster(
+        x * scales[0],
+        y * scales[1],
+        take,
+        sign_of_name(names[2]),
+        spherical=spherical,
+        metres_per_unit=METRES.get(units[2], 1.0),
+    )
+
+
+def _headings(table: Table) -> tuple[list[str], list[str]]:
+    """The names and units of x, y and z. The units may be on a row of their own."""
+    below = table.units + [""] * table.width
+    found = [(*name_and_unit(table.names[at]), below[at].lower()) for at in _named(table.names)]
+    found = found or [(name, "", "") for name in "xyz"]
+    return [name for name, _, _ in found], [unit or other for _, unit, other in found]
 
 
 def _named(headings: list[str]) -> list[int]:
     """Which columns hold x, y and z, if the headings tell."""
-    names = [re.sub(r"^\W+|\s*[(\[].*", "", heading.lower()) for heading in headings]
+    names = [name_and_unit(heading)[0] for heading in headings]
     xs, ys = (
         [i for i, name in enumerate(names) if name.startswith(starts)]
         for starts in (("lon", "x", "east"), ("lat", "y", "north"))
@@ -78,10 +104,8 @@ def _batches(path: Path, decimal: str | None) -> Iterator[np.ndarray]:
     with reading(path), open_text(path) as file:
         table = Table(file, _is_header, decimal)
         if not table.names and table.width > 3:
-            raise LabError(
-                f"it has {table.width} columns and no grid's header. If it is a table of nodes, "
-                "name its columns on a first line, such as lon, lat and elevation."
-            )
+            yield _last_time(table)
+            return
         table.width = max(table.width, 3)  # the first node may have no value
         columns = dict(zip("xyz", _named(table.names) or range(3), strict=True))
         for lines, values in table.values(columns, gaps=True):
@@ -91,3 +115,21 @@ def _batches(path: Path, decimal: str | None) -> Iterator[np.ndarray]:
                 raise LabError(f"line {lines[(placed | empty).argmin()]} has no x or no y.")
             nodes[:2] = nodes[:2].round(_DECIMALS)
             yield nodes[:, placed]
+
+
+def _last_time(table: Table) -> np.ndarray:
+    """The final nodes of GeoClaw's dtopo type 1, which has t, x, y and dz, time after time."""
+    counts, last = Counter[float](), list[np.ndarray]()
+    for _, values in table.values({"t": 0, "x": 1, "y": 2, "dz": 3}) if table.width == 4 else ():
+        counts.update(values[:, 0].tolist())
+        last = [part[part[:, 0] == values[-1, 0]] for part in (*last, values)]
+    if list(counts) != sorted(counts) or next(iter(counts.values()), 0) < 4:
+        raise LabError(
+            f"it has {table.width} columns and no grid's header. If it is a table of nodes, "
+            "name its columns on a first line, such as lon, lat and elevation."
+        )
+    if len(set(counts.values())) > 1:
+        raise LabError("its times have different numbers of nodes. Is it cut off?")
+    nodes = np.concatenate(last)[:, 1:].T
+    nodes[:2] = nodes[:2].round(_DECIMALS)
+    return nodes

@@ -11,9 +11,19 @@ from labkit.errors import LabError
 from labkit.workloads.tsunami.scheme.problem import EARTH_RADIUS_M
 from labkit.workloads.tsunami.sources import okada
 
-REFERENCES = ("top center", "centroid")
+# Where each reference point is. Its position lies along the strike from the middle, as a share of
+# the length, and down the dip, as a share of the width. Its depth is taken the last share down.
+REFERENCES = {
+    "top center": (0.0, 0.0, 0.0),
+    "centroid": (0.0, 0.5, 0.5),
+    "bottom center": (0.0, 1.0, 1.0),
+    "noaa sift": (0.0, 1.0, 0.0),
+    "top upstrike corner": (0.5, 0.0, 0.0),
+    "top start corner": (-0.5, 0.0, 0.0),
+    "bottom start corner": (-0.5, 1.0, 1.0),
+}
 # Published tables round depths, so a fault that breaks the surface may seem to stand this proud.
-_ROUNDING_KM = 0.1
+ROUNDING_KM = 0.1
 # Up to this many (subfault, node) pairs are all evaluated. Beyond, far fields are interpolated.
 _EXACT_PAIRS = 1_000_000
 _NEAR_STRIDES = 6
@@ -24,8 +34,10 @@ _BATCH_NODES = 2**15
 class Fault:
     """A rectangle of uniform slip. Angles are in degrees, by Aki and Richards' convention.
 
-    `lon`, `lat` and `depth_km` place its `reference` point: "top center" or "centroid". On a
-    Cartesian grid `lon` and `lat` are x and y in metres.
+    `lon`, `lat` and `depth_km` place its `reference` point: "top center", "centroid",
+    "bottom center", "noaa sift", "top upstrike corner", "top start corner" or
+    "bottom start corner". On a Cartesian grid `lon` and `lat` are x and y in metres. `rigidity_pa`
+    affects only the magnitude that is reported.
     """
 
     lon: float
@@ -38,33 +50,43 @@ class Fault:
     length_km: float
     width_km: float
     slip_m: float
+    rigidity_pa: float = 4e10
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if name != "reference" and not math.isfinite(value):
                 raise LabError(f"{name} is {value}, and must be a finite number.")
         if self.reference not in REFERENCES:
-            raise LabError(f"reference is {self.reference!r}; use 'top center' or 'centroid'.")
+            known = ", ".join(map(repr, REFERENCES))
+            raise LabError(f"reference is {self.reference!r}; use one of {known}.")
+        if not self.rigidity_pa > 0:
+            raise LabError(f"rigidity_pa is {self.rigidity_pa:g}, and must be positive.")
         if not 0 <= self.dip <= 90:
             raise LabError(f"dip is {self.dip:g}°, and must be from 0 to 90.")
         for name, most in ("length_km", 5000), ("width_km", 1000), ("depth_km", 1000):
             value = getattr(self, name)
             if value > most or value < 0 or (value == 0 and name != "depth_km"):
                 raise LabError(f"{name} is {value:g}; it is in kilometres, from 0 to {most}.")
-        if self.top_km < -_ROUNDING_KM:
+        if self.top_km < -ROUNDING_KM:
             raise LabError(
                 f"the fault's top edge is {-self.top_km:.1f} km above the sea floor. Is "
-                f"depth_km = {self.depth_km:g} that of its top center, and not its centroid?"
+                f"depth_km = {self.depth_km:g} that of its top, and not its {self.reference}?"
             )
 
     @property
-    def _below_top(self) -> float:
-        """How far down dip the reference point is, as a share of the width."""
-        return 0.5 if self.reference == "centroid" else 0.0
+    def top_km(self) -> float:
+        down = REFERENCES[self.reference][2]
+        return self.depth_km - down * self.width_km * math.sin(math.radians(self.dip))
 
     @property
-    def top_km(self) -> float:
-        return self.depth_km - self._below_top * self.width_km * math.sin(math.radians(self.dip))
+    def moment_nm(self) -> float:
+        return self.rigidity_pa * 1e6 * self.length_km * self.width_km * abs(self.slip_m)
+
+    @property
+    def reach_m(self) -> float:
+        """How far from the reference point the fault can extend."""
+        along = abs(REFERENCES[self.reference][0]) + 0.5
+        return 1000 * math.hypot(along * self.length_km, self.width_km)
 
     def lift(self, east_m: np.ndarray, north_m: np.ndarray) -> np.ndarray:
         """The sea floor's rise in metres, at these distances from the reference point."""
@@ -72,15 +94,22 @@ class Fault:
         length, width = 1000 * self.length_km, 1000 * self.width_km
         along = east_m * math.sin(strike) + north_m * math.cos(strike)
         left = north_m * math.sin(strike) - east_m * math.cos(strike)
+        ahead, down, _ = REFERENCES[self.reference]
         return okada.displacement(
-            along + length / 2,
-            left + (1 - self._below_top) * width * math.cos(dip),
+            along + (0.5 + ahead) * length,
+            left + (1 - down) * width * math.cos(dip),
             bottom=1000 * max(self.top_km, 0) + width * math.sin(dip),
             dip_deg=self.dip,
             length=length,
             width=width,
             slip=(self.slip_m * math.cos(rake), self.slip_m * math.sin(rake), 0.0),
         )[2]
+
+
+def magnitude(faults: Sequence[Fault]) -> float:
+    """The moment magnitude, by IASPEI's formula. Without slip it is minus infinity."""
+    moment = sum(fault.moment_nm for fault in faults)
+    return (math.log10(moment) - 9.1) / 1.5 if moment else -math.inf
 
 
 def uplift(faults: Sequence[Fault], x: np.ndarray, y: np.ndarray, spherical: bool) -> np.ndarray:
@@ -107,7 +136,7 @@ def _near(
     fault: Fault, x: np.ndarray, y: np.ndarray, spherical: bool, stride: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The columns and rows in which a subfault's field is too sharp to interpolate."""
-    reach = 1000 * math.hypot(fault.length_km / 2, fault.width_km)
+    reach = fault.reach_m
     east, north, squeeze = x - fault.lon, y - fault.lat, 1.0
     if spherical:
         reach = math.degrees(reach / EARTH_RADIUS_M)
