@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from labkit.errors import LabError
-from labkit.experiment.importers.names import MILLISECONDS, failure_status, unit_named
+from labkit.experiment.importers.names import MILLISECONDS, failure_status, squeezed, unit_named
 from labkit.experiment.importers.records import Records, figure_of
 from labkit.files.table import Table
 
-HEADER = ("name", "iterations", "real_time", "cpu_time")
+HEADER = ("name", "iterations", "real.time", "cpu.time", "time.unit|bytes.per.second")
 _WORDS = ("name", "time_unit", "label", "error_occurred", "error_message")
 _TIMES = {"real_time": "time", "cpu_time": "cpu_time"}
 _BOOKKEEPING = {"family_index", "per_family_instance_index", "repetitions", "repetition_index"}
@@ -62,7 +62,7 @@ def _runs(entries: Sequence[Entry]) -> list[Entry]:
         # In CSV, only the name shows a statistic, whose `iterations` counts the repetitions.
         counted = name in repeated and entry["iterations"] == repeated[name]["iterations"]
         named = name in repeated and (suffix in _STATISTICS or counted)
-        if entry.get("run_type", "aggregate" if named else "") == "aggregate":
+        if squeezed(entry["run_type"]) == "aggregate" if "run_type" in entry else named:
             statistics.setdefault(entry.get("run_name", name), {})[suffix] = entry
         else:
             runs.append(entry)

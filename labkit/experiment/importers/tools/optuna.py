@@ -3,13 +3,14 @@
 import re
 from typing import Any
 
+from labkit.experiment.importers.names import squeezed
 from labkit.experiment.importers.records import Records, figure_of
 from labkit.files.numbers import FIGURE, Numbers
 from labkit.files.table import Table
 
-HEADER = ("values?(_.+)?", "params_.+|datetime_start")
+HEADER = ("values?(_.+)?", "params[_ ].+|datetime_start")
 # A pruned trial's value is from part of its run, and must not compete with the others.
-_STATUS = {"COMPLETE": "ok", "FAIL": "crashed", "PRUNED": "invalid"}
+_STATUS = {"complete": "ok", "pruned": "invalid"}
 
 
 def read_trials(table: Table, records: Records) -> None:
@@ -28,21 +29,21 @@ def read_trials(table: Table, records: Records) -> None:
     states = [at for at, label in enumerate(labels) if label.lower() == "state"]
     for line, cells in table.rows():
         # Older versions write TrialState.COMPLETE.
-        state = cells[states[0]].strip().upper().rpartition(".")[2] if states else "COMPLETE"
-        if state not in _STATUS:
-            continue  # it is still running, or waiting
+        state = squeezed(cells[states[0]]).removeprefix("trialstate") if states else "complete"
+        if state in ("running", "waiting"):
+            continue
         config = {name: _setting(cells[at], table.numbers, line) for at, name in parameters.items()}
         figures = {
             records.metric(label): figure
             for at, label in measured.items()
             if (figure := figure_of(table.numbers.read(cells[at], f"line {line}"))) is not None
         }
-        status = _STATUS[state]
+        status = _STATUS.get(state, "crashed")
         records.add(config, figures, status, "" if status == "ok" else state)
 
 
 def _is(label: str, kind: str) -> bool:
-    return label.lower().startswith(kind)
+    return label.lower().replace(" ", "_").startswith(kind)
 
 
 def _setting(text: str, numbers: Numbers, line: int) -> Any:
