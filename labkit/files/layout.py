@@ -13,9 +13,10 @@ IsHeader = Callable[[list[str], bool], bool]
 
 # A spreadsheet's #N/A or ##### starts as a comment does, but stands in a spoilt row.
 COMMENT = re.compile(rf"(?!{SPREADSHEET_ERROR}|##+[,;\t])#|```")
-# In a table of numbers there are more kinds of comment, and one may follow a row.
+# In a table of numbers there are more kinds of comment, and one may follow a row. A row of
+# units that starts with % and ms is none.
 REMARK = re.compile(
-    rf"(^\s*({COMMENT.pattern}|%(?![,;])|//|!)|(?<=\d) +({COMMENT.pattern})|\s# ).*"
+    rf"(^\s*({COMMENT.pattern}|%(?![,;\t][num]?s\b)|//|!)|(?<=\d) +({COMMENT.pattern})|\s# ).*"
 )
 _SEPARATORS = "\t;| ,"  # a comma loses a tie, since it may be a decimal mark
 _SAMPLED_LINES = 200

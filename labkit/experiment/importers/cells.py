@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import union_categoricals
 
 from labkit.errors import LabError
 from labkit.experiment.importers.names import MILLISECONDS, metric_named, unit_named
@@ -32,13 +31,14 @@ def read_cells(table: Table, path: Path) -> pd.DataFrame:
     if table.width > MOST_COLUMNS:
         raise LabError(f"it has {table.width:,} columns, and at most {MOST_COLUMNS} are read")
     labels = list(map(_with_unit, map(_unguarded, table.names), table.units + [""] * table.width))
-    runs, chunks = _runs(table, path), list[list[pd.Categorical]]()
+    runs, chunks, known = _runs(table, path), list[np.ndarray](), [dict[str, int]() for _ in labels]
     while chunk := list(islice(runs, _CHUNK)):
         check_size(_CHUNK * len(chunks) + len(chunk))
-        chunks.append(list(map(_categories, np.array(chunk, object).T)))
+        chunks.append(np.array(list(map(_codes, np.array(chunk, object).T, known))))
     if not chunks:
         raise LabError("it has a header and no rows")
-    columns = zip(labels, map(union_categoricals, zip(*chunks, strict=True)), strict=True)
+    texts = (pd.Index(list(each), object) for each in known)
+    columns = zip(labels, map(pd.Categorical.from_codes, np.hstack(chunks), texts), strict=True)
     kept = [(label, cells) for label, cells in columns if label and any(cells.categories)]
     if twice := [label for label, n in Counter(a.casefold() for a, _ in kept).items() if n > 1]:
         raise LabError(f"two columns are called {twice[0]}. Rename one")
@@ -71,10 +71,9 @@ def digits_and_unit(text: str) -> tuple[str, str]:
     return (found[1], unit_named(found[2] or "")) if found else ("", "")
 
 
-def _categories(cells: np.ndarray) -> pd.Categorical:
+def _codes(cells: np.ndarray, known: dict[str, int]) -> np.ndarray:
     codes, texts = pd.factorize(cells)
-    merged, texts = pd.factorize(np.array([_unguarded(text.strip()) for text in texts], object))
-    return pd.Categorical.from_codes(merged[codes], pd.Index(texts, object))
+    return np.array([known.setdefault(_unguarded(t.strip()), len(known)) for t in texts])[codes]
 
 
 def _with_unit(label: str, unit: str) -> str:

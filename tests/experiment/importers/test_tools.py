@@ -138,6 +138,9 @@ NVPROF = {
 }
 
 
+NVPROF["with tabs"] = NVPROF["csv"].replace(",", "\t").replace("*\t", "*,")
+
+
 @pytest.mark.parametrize("form", NVPROF)
 def test_nvprof_gives_each_kernels_average_time(load, form):
     assert rows(load(NVPROF[form]), "kernel", "time") == [["a(float*, int)", 2], ["b(int)", 0.5]]

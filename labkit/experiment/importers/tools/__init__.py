@@ -1,6 +1,7 @@
 """The tables that other tools write. Each is known by its header, below any other output."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
@@ -46,5 +47,5 @@ def read_tool_table(file: TextIO, path: Path, decimal: str | None) -> Results | 
 
 
 def _has(header: tuple[str, ...], cells: list[str], _: bool = False) -> bool:
-    text = "\n".join(cells)
+    text = unicodedata.normalize("NFKC", "\n".join(cells))
     return all(re.search(f"(?im)^({pattern})$", text) for pattern in header)

@@ -23,9 +23,8 @@ Entry = Mapping[str, Any]
 
 
 def read_table(table: Table, records: Records) -> None:
-    names = [
-        name.lower() if name.lower() in {*_BOOKKEEPING, *_TIMES} else name for name in table.names
-    ]
+    fixed = {squeezed(name): name for name in (*_BOOKKEEPING, *_TIMES)}
+    names = [fixed.get(squeezed(name), name) for name in table.names]
     entries = [
         {
             name: cell.strip() if name in _WORDS else table.numbers.read(cell, f"line {line}")

@@ -62,7 +62,7 @@ def _readings(table: Table) -> Iterator[_Reading]:
     for line, cells in table.rows():
         row = dict(zip(names, map(str.strip, cells), strict=True))
         launch = {name: row[name] for name in _IDENTITY if name in row}
-        if not (launch["kernel name"] and launch.get("process id", "0").isdigit()):
+        if not (launch["kernel name"] and launch.get("process id", "0")[:1].isdigit()):
             # Files that were joined each have their units. The rest is the program's own output.
             units = units if cells[0] else cells
             continue

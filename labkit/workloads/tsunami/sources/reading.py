@@ -19,7 +19,7 @@ _MOST_CHARACTERS = 2**26
 _HEAD_CHARACTERS = 2**14
 # Types 2 and 3 count their times as `mt`. Type 1 has rows of t, x, y and dz, many for each t.
 _DTOPO = re.compile(
-    r"(?im)^ *(\d+\s+mt|mt\s+\d+)\b|\A\s*(?:#.*\s+)*([-+.\de]+)([ \t]+[-+.\de]+){3}\s+\2[ \t]"
+    r"(?im)^ *(\d+\s+mt|mt\s+\d+)\b|\A\s*(?:#.*\n\s*)*([-+.\de]+)([ \t]+[-+.\de]+){3}\s+\2[ \t]"
 )
 
 
