@@ -21,9 +21,12 @@ class StopRequest:
         self.status = 0
         self._ranks, self._signal, self._heard_at = ranks, 0, 0.0
 
-    def asked(self) -> bool:
-        """Whether any rank has been signalled. All ranks must ask together, and so stop alike."""
-        if number := max(self._ranks.allgather(self._signal)):
+    def asked(self, among: Ranks | None = None) -> bool:
+        """Whether any rank has been signalled. All must ask together, and so stop alike.
+
+        `among` is for a part of the job that works without the rest.
+        """
+        if number := max((among or self._ranks).allgather(self._signal)):
             self.status = 128 + number
         return bool(self.status)
 

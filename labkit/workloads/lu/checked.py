@@ -1,18 +1,20 @@
-"""Factor the matrix in a file and check the result, on one rank or on a grid of them."""
+"""Solve with a matrix from a file and check the result, on one rank or on a grid of them."""
 
+import warnings
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.linalg import LinAlgWarning
 
 from labkit.errors import LabError
 from labkit.parallel.ranks import Ranks
 from labkit.workloads.lu import matrices
 from labkit.workloads.lu.cpu.run import check_size
-from labkit.workloads.lu.factors import Factors, singular_message
-from labkit.workloads.lu.matrix_files import entries, read_matrix
+from labkit.workloads.lu.factors import Factors, ill_conditioned_message, singular_message
+from labkit.workloads.lu.matrix_files import entries
 from labkit.workloads.lu.ranks import run as ranks_run
+from labkit.workloads.lu.ranks.condition import rcond_on_grid
 from labkit.workloads.lu.ranks.grid import Grid, open_grid, squarest
 from labkit.workloads.lu.settings import Settings, choose
 from labkit.workloads.lu.solver import factor_with
@@ -20,19 +22,22 @@ from labkit.workloads.lu.solver import factor_with
 
 @dataclass(frozen=True)
 class Checked:
+    """A singular matrix has no `solution`, and no `residual`."""
+
     factors: Factors | ranks_run.DistributedFactors
-    residual: float | None
-    """For a seeded random right-hand side. A singular matrix has none."""
-    dtype: str
+    dtype: np.dtype
     settings: Settings
     grid: tuple[int, int]
+    rcond: float = 0.0
+    solution: np.ndarray | None = None
+    residual: float | None = None
 
     @property
     def problem(self) -> str | None:
         if self.residual is None:
             return singular_message(self.factors.info)
         if self.residual < matrices.RESIDUAL_THRESHOLD:
-            return None
+            return ill_conditioned_message(self.rcond, self.dtype)
         advice = "" if self.settings.pivoting else " Use ppivblocked, which pivots."
         return (
             f"the scaled residual is {self.residual:.3g}, and a sound solve stays under "
@@ -40,50 +45,60 @@ class Checked:
         )
 
 
-def solve_file(
-    path: Path, ranks: Ranks, shape: tuple[int, int] | None = None, **options: Any
+def solve_checked(
+    matrix: Any, b: np.ndarray | None, ranks: Ranks, shape: tuple[int, int] | None, **options: Any
 ) -> Checked | None:
-    """The options are those of `factor`. Ranks that the grid leaves out get None."""
-    matrix = read_matrix(path)
-    dtype = matrices.working_type(matrix)
+    """Without `b`, a seeded random one is used. The options are those of `factor`.
+
+    Ranks that the grid leaves out get None.
+    """
+    dtype = matrices.working_type(matrix, matrix if b is None else b)
     shape = shape or squarest(ranks.size)
     settings = choose(matrix.shape[0], **options, dtype=dtype, ranks=ranks.size)
     if ranks.size == 1 and shape == (1, 1):
-        return _alone(matrix, dtype, settings)
+        return _alone(matrix, b, dtype, settings)
     with open_grid(ranks, shape) as grid:
         if grid is None:
             return None
         if options.get("workers") is None:
             settings = replace(settings, workers=grid.share_of_cores(settings.runtime))
-        return _on_grid(matrix, dtype, replace(settings, batch=None), grid)
+        return _on_grid(matrix, b, dtype, replace(settings, batch=None), grid)
 
 
-def _right_hand_side(n: int, dtype: np.dtype) -> np.ndarray:
-    return np.random.default_rng(0).uniform(-0.5, 0.5, n).astype(dtype)
+def _right_hand_side(given: np.ndarray | None, n: int, dtype: np.dtype) -> np.ndarray:
+    b = np.random.default_rng(0).uniform(-0.5, 0.5, n) if given is None else given
+    return b.astype(dtype)
 
 
-def _alone(matrix: Any, dtype: np.dtype, settings: Settings) -> Checked:
+def _alone(matrix: Any, b: np.ndarray | None, dtype: np.dtype, settings: Settings) -> Checked:
     n = matrix.shape[0]
     check_size(n, settings, dtype, copies=2)
-    a, b = entries(matrix), _right_hand_side(n, dtype)
+    a, b = entries(matrix, dtype=dtype), _right_hand_side(b, n, dtype)
     matrices.check_finite(a, "matrix")
     factors = factor_with(a.copy("F"), settings)
-    residual = None if factors.info else matrices.residual(a, factors.solve(b), b)
-    return Checked(factors, residual, dtype.name, factors.settings, (1, 1))
+    outcome = Checked(factors, dtype, factors.settings, (1, 1))
+    if factors.info:
+        return outcome
+    with warnings.catch_warnings(action="ignore", category=LinAlgWarning):  # `problem` says it
+        x = factors.solve(b)
+    return replace(outcome, rcond=factors.rcond, solution=x, residual=matrices.residual(a, x, b))
 
 
-def _on_grid(matrix: Any, dtype: np.dtype, settings: Settings, grid: Grid) -> Checked:
+def _on_grid(
+    matrix: Any, b: np.ndarray | None, dtype: np.dtype, settings: Settings, grid: Grid
+) -> Checked:
     n = matrix.shape[0]
     ranks_run.check_size_on_grid(n, settings.tile, grid, dtype)
-    part, b = grid.indices(n, settings.tile), _right_hand_side(n, dtype)
-    local = entries(matrix, part)
+    part, b = grid.indices(n, settings.tile), _right_hand_side(b, n, dtype)
+    local = entries(matrix, part, dtype)
     # Every rank must hear of a bad entry, or the others would wait for the one that found it.
     for problem in grid.everyone.allgather(matrices.not_finite(local, "matrix", part)):
         if problem:
             raise LabError(problem)
     factors = ranks_run.factor_on_grid(local, n, grid, settings)
-    residual = None
-    if not factors.info:
-        x = factors.solve(b)
-        residual = ranks_run.residual_on_grid(entries(matrix, part), x, b, settings.tile, grid)
-    return Checked(factors, residual, dtype.name, settings, grid.shape)
+    outcome = Checked(factors, dtype, settings, grid.shape)
+    if factors.info:
+        return outcome
+    x, original = np.apply_along_axis(factors.solve, 0, b).copy(), entries(matrix, part, dtype)
+    residual = ranks_run.residual_on_grid(original, x, b, settings.tile, grid)
+    return replace(outcome, rcond=rcond_on_grid(factors, original), solution=x, residual=residual)

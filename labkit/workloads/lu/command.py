@@ -7,10 +7,12 @@ from typing import Annotated, Any
 
 import typer
 
-from labkit.commands.common import Json, print_json
+from labkit.commands.common import Decimal, Json, print_json
+from labkit.commands.outputs import Overwrite, check_output, saving
 from labkit.errors import LabError
 from labkit.parallel.ranks import world
-from labkit.workloads.lu.checked import solve_file
+from labkit.workloads.lu.checked import solve_checked
+from labkit.workloads.lu.matrix_files import read_matrix, read_right_hand_sides, solution_writer
 
 Runtime = Annotated[str, typer.Option(help="native, dask or starpu.")]
 Workers = Annotated[int | None, typer.Option(help="Threads in each rank. [default: one a core]")]
@@ -30,6 +32,14 @@ def placement(runtime: str, workers: int | None, device: str, panel: str | None)
 
 def command(
     matrix: Annotated[Path, typer.Argument(help="A Matrix Market or .npy file.")],
+    rhs: Annotated[
+        Path | None, typer.Option(help="Right-hand sides, a column each: .mtx, .npy or text.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Save the solution as .npy, .mtx, .csv or .txt.")
+    ] = None,
+    overwrite: Overwrite = False,
+    decimal: Decimal = None,
     variant: Annotated[
         str, typer.Option(help="nopiv, nopivpercolumn, ppivpercolumn or ppivblocked.")
     ] = "ppivblocked",
@@ -47,7 +57,7 @@ def command(
     panel: Panel = None,
     as_json: Json = False,
 ) -> None:
-    """Factor a matrix, solve for a random right-hand side, and check the residual."""
+    """Factor a matrix, solve with it, and check its condition and the residual."""
     ranks = world()
     with ranks.ending_together():
         options = {
@@ -57,16 +67,28 @@ def command(
             "batch": int(batch) if batch.isdecimal() else batch.lower(),
             **placement(runtime, workers, device, panel),
         }
-        outcome = solve_file(matrix, ranks, _shape(grid) if grid else None, **options)
+        if out:
+            if not rhs:
+                raise LabError("--out needs --rhs, the right-hand sides to solve for.")
+            write = solution_writer(out)
+            check_output(out, matrix, rhs)
+        a = read_matrix(matrix)
+        b = read_right_hand_sides(rhs, a.shape[0], decimal) if rhs else None
+        outcome = solve_checked(a, b, ranks, _shape(grid) if grid else None, **options)
     if outcome is None or ranks.rank:
         return
+    if out and outcome.solution is not None:
+        with saving(out, overwrite) as draft, draft.open("wb") as file:
+            write(file, outcome.solution)
     settings, factors = outcome.settings, outcome.factors
     document = {
         "residual": outcome.residual,
+        "rcond": outcome.rcond,
         "info": factors.info,
         "passed": outcome.problem is None,
         "n": len(factors.pivots),
-        "dtype": outcome.dtype,
+        "dtype": outcome.dtype.name,
+        "right_hand_sides": 1 if b is None or b.ndim == 1 else b.shape[1],
         "device": settings.gpu.name if settings.gpu else "cpu",
         "place": settings.place,
         "grid": outcome.grid,
@@ -99,4 +121,9 @@ def _describe(d: dict[str, Any]) -> None:
         print(f"{d['runtime']} runtime, workers: {d['workers']}{ranks}")
     print(f"{swaps:,} rows swapped, info = {d['info']}")
     if d["residual"] is not None:
-        print(f"scaled residual {d['residual']:.3g}: {'passed' if d['passed'] else 'failed'}")
+        several = d["right_hand_sides"] > 1
+        worst = f" at worst, of {d['right_hand_sides']:,} right-hand sides" if several else ""
+        print(f"reciprocal condition number {d['rcond']:.3g}, by estimate")
+        print(
+            f"scaled residual {d['residual']:.3g}{worst}: {'passed' if d['passed'] else 'failed'}"
+        )

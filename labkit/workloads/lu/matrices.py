@@ -1,19 +1,18 @@
 """Check a matrix before it is factored, and a solution afterwards."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import psutil
 from numpy.typing import ArrayLike
 from scipy.linalg import get_blas_funcs
 
-from labkit.errors import LabError, LaunchError, require
+from labkit.errors import LabError, require
+from labkit.workloads import memory
+from labkit.workloads.memory import free_bytes as free_bytes  # the ranks compare theirs
 
 RESIDUAL_THRESHOLD = 16.0
 _COLUMNS_AT_ONCE = 256
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def check_shape(shape: tuple[int, ...]) -> None:
@@ -26,20 +25,8 @@ def check_shape(shape: tuple[int, ...]) -> None:
         )
 
 
-def free_bytes() -> int:
-    """What is available, or a container's limit if that is less."""
-    free = psutil.virtual_memory().available
-    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
-    return free if limit == "max" else min(free, int(limit))
-
-
 def check_memory(n: int, needed_bytes: int, advice: str, free: int | None = None) -> None:
-    free = free_bytes() if free is None else free
-    if needed_bytes > free:
-        raise LaunchError(
-            f"n = {n:,} needs {needed_bytes / 2**30:,.1f} GiB of memory, and "
-            f"{free / 2**30:,.1f} GiB is free. {advice}"
-        )
+    memory.check_memory(f"n = {n:,}", needed_bytes, advice, free)
 
 
 def as_numbers(values: ArrayLike, name: str) -> np.ndarray:
@@ -99,10 +86,13 @@ def row_sums(a: Any) -> np.ndarray:
 
 
 def scaled_residual(error: np.ndarray, sums: np.ndarray, x: np.ndarray, b: np.ndarray) -> float:
-    """HPL's measure, from Ax − b and A's `row_sums`. Its ε is half of NumPy's."""
-    r, a_norm, x_norm, b_norm = (float(np.abs(v).max(initial=0)) for v in (error, sums, x, b))
+    """HPL's measure for the worst column, from Ax − b and A's `row_sums`. Its ε is half NumPy's."""
+    r, a_norm, x_norm, b_norm = (
+        np.abs(v).max(axis=0, initial=0).astype(float) for v in (error, sums, x, b)
+    )
     epsilon = float(np.finfo(x.dtype).eps) / 2
-    return r / (a_norm * x_norm + b_norm) / (epsilon * len(x)) if r else 0.0
+    with np.errstate(all="ignore"):
+        return float(np.where(r == 0, 0, r / (a_norm * x_norm + b_norm) / (epsilon * len(x))).max())
 
 
 def residual(a: Any, x: np.ndarray, b: np.ndarray) -> float:

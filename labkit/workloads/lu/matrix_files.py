@@ -1,91 +1,120 @@
-"""Read a square matrix from a Matrix Market or .npy file."""
+"""The files of `labkit lu`: a square matrix, its right-hand sides, and the solution."""
 
-import gzip
-import io
-import re
 import zlib
+from collections.abc import Callable
+from functools import partial
+from itertools import dropwhile
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import scipy.io
 import scipy.sparse
 
 from labkit.errors import LabError
+from labkit.files.layout import REMARK
+from labkit.files.numbers import FIGURE, Numbers
+from labkit.files.table import Table
+from labkit.files.text import open_text, reading
 from labkit.workloads.lu import matrices
+from labkit.workloads.lu.matrix_market import read_matrix_market
 
-_BANNER = b"%%MatrixMarket"
-_WHOLE = rb"[+-]?\d++"
-_REAL = rb"[+-]?(?:(?:\d++\.?\d*+|\.\d++)(?:[ed][+-]?\d++)?|nan|inf(?:inity)?)"
-_VALUES = {"pattern": [], "integer": [_WHOLE], "unsigned-integer": [_WHOLE], "complex": [_REAL] * 2}
-_HEADER = re.compile(rb"(?:\s*+%.*+\n)*+\s*+.*+\n")
-# SciPy's reader knows neither Fortran's exponent nor a leading plus.
-_PLAIN = bytes.maketrans(b"dD", b"ee"), b"+"
+_SAMPLE_CHARACTERS = 2**20
+_COPIES_TO_SOLVE = 5  # of the right-hand sides: as read, converted, solved, multiplied and checked
 
 
 def read_matrix(path: Path) -> Any:
     """A sparse array, or a dense one that may be mapped from disk. `entries` gives dense parts."""
-    try:
-        if path.suffix.lower() == ".npy":
-            matrix = np.lib.format.open_memmap(path, mode="r")
-        else:
-            matrix = _read_matrix_market(path)
-    except LabError:
-        raise
-    except OSError as error:
-        raise LabError(f"cannot read {path}: {error.strerror or error}.") from None
-    except (ValueError, EOFError, OverflowError, zlib.error) as error:
-        form = ".npy" if path.suffix.lower() == ".npy" else "Matrix Market"
-        raise LabError(f"{path} is not a sound {form} file: {error}") from None
-    matrices.check_shape(matrix.shape)
-    if not scipy.sparse.issparse(matrix):
-        matrices.as_numbers(matrix, f"matrix in {path}")
-    return matrix
+    return _read_array(path, matrices.check_shape)
 
 
-def entries(matrix: Any, part: tuple[np.ndarray, np.ndarray] | None = None) -> np.ndarray:
+def read_right_hand_sides(path: Path, n: int, decimal: str | None = None) -> np.ndarray:
+    """A vector, or a column for each system."""
+
+    def check_shape(shape: tuple[int, ...]) -> None:
+        if len(shape) not in (1, 2) or shape[0] != n or 0 in shape[1:]:
+            raise LabError(
+                f"{path} holds {' × '.join(map(str, shape)) or 1} numbers. Right-hand sides for "
+                f"this matrix need {n} rows, and a column each."
+            )
+        needed = _COPIES_TO_SOLVE * 8 * int(np.prod(shape, dtype=float))
+        matrices.check_memory(n, needed, "Give fewer right-hand sides.")
+
+    if {".npy", ".mtx"} & {suffix.lower() for suffix in path.suffixes}:
+        b = entries(_read_array(path, check_shape))
+    else:
+        with reading(path):
+            b = _read_table(path, decimal)
+        b = b[0] if b.shape == (1, n) else b
+        check_shape(b.shape)
+    matrices.check_finite(b, "right-hand side")
+    return b
+
+
+def entries(
+    matrix: Any, part: tuple[np.ndarray, np.ndarray] | None = None, dtype: Any = None
+) -> np.ndarray:
     """A new column-major array of the whole matrix, or of the given rows and columns."""
-    dtype = matrices.working_type(matrix)
+    dtype = dtype or matrices.working_type(matrix)
     if scipy.sparse.issparse(matrix):
         matrix = matrix if part is None else matrix.tocsr()[part[0]][:, part[1]]
         return matrix.astype(dtype).toarray(order="F")
     return np.array(matrix if part is None else matrix[np.ix_(*part)], dtype, order="F")
 
 
-def _read_matrix_market(path: Path) -> Any:
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rt", encoding="utf-8", errors="replace") as file:
-        data = file.read().replace("\N{NO-BREAK SPACE}", " ").encode()
-    start = data[:4096].lower().find(_BANNER.lower())
-    if start < 0:
-        raise LabError(
-            f"{path} does not begin with {_BANNER.decode()}. Give a Matrix Market file (.mtx or "
-            ".mtx.gz) or a NumPy file (.npy)."
-        )
-    skipped = data.count(b"\n", 0, start)
-    data = _BANNER + data[start + len(_BANNER) :].rstrip() + b"\n"
-    rows, columns, count, layout, field, _ = scipy.io.mminfo(io.BytesIO(data))
-    matrices.check_shape((rows, columns))
-    # An entry takes two bytes or more, and a symmetric array lists only half of them.
-    if count > 2 * len(data):
-        raise ValueError(f"it promises {count:,} entries, and is too short to hold them.")
-    body = _matched(_HEADER, data, 0)
-    numbers = [_WHOLE] * (2 if layout == "coordinate" else 0) + _VALUES.get(field, [_REAL])
-    # SciPy's reader drops whatever follows a number, and so would read 1,5 as 1.
-    entry = rb"[ \t]++".join(numbers)
-    # Some published pattern files list values too. The banner decides, as it does in SciPy.
-    entry += rb"(?:[ \t]++%b)?" % _REAL if field == "pattern" else b""
-    lines = rb"(?i)(?:[ \t]*+(?:%b)?[ \t]*+\n)*+" % entry
-    if (stop := _matched(re.compile(lines), data, body)) < len(data):
-        line = data[stop : stop + 80].splitlines()[0].decode(errors="replace")
-        number = skipped + data.count(b"\n", 0, stop) + 1
-        raise ValueError(
-            f"line {number} reads {line!r}, but in a {layout} {field} file it must be "
-            f"{len(numbers)} numbers of that kind, with spaces between them and no commas."
-        )
-    return scipy.io.mmread(io.BytesIO(data[:body] + data[body:].translate(*_PLAIN)))
+def solution_writer(path: Path) -> Callable[[Any, np.ndarray], None]:
+    """A function of an open binary file and the solution. Each keeps every digit."""
+    writers: dict[str, Callable[[Any, np.ndarray], None]] = {
+        ".npy": np.save,
+        ".mtx": lambda file, x: scipy.io.mmwrite(file, np.c_[x], symmetry="general"),
+        ".csv": partial(np.savetxt, fmt="%s", delimiter=","),
+        ".txt": partial(np.savetxt, fmt="%s"),
+    }
+    if path.suffix.lower() not in writers:
+        raise LabError(f"cannot save {path}: end its name with {', '.join(writers)}.")
+    return writers[path.suffix.lower()]
 
 
-def _matched(pattern: re.Pattern[bytes], data: bytes, start: int) -> int:
-    """Where the match that begins at `start` ends."""
-    return found.end() if (found := pattern.match(data, start)) else start
+def _read_array(path: Path, check_shape: Callable[[tuple[int, ...]], None]) -> Any:
+    is_npy = path.suffix.lower() == ".npy"
+    try:
+        if not is_npy:
+            return read_matrix_market(path, check_shape)
+        array = np.lib.format.open_memmap(path, mode="r")
+    except LabError:
+        raise
+    except OSError as error:
+        raise LabError(f"cannot read {path}: {error.strerror or error}.") from None
+    except (ValueError, EOFError, OverflowError, zlib.error) as error:
+        form = ".npy" if is_npy else "Matrix Market"
+        raise LabError(f"{path} is not a sound {form} file: {error}") from None
+    check_shape(array.shape)
+    matrices.as_numbers(array, f"array in {path}")
+    return array
+
+
+def _read_table(path: Path, decimal: str | None) -> np.ndarray:
+    with open_text(path) as file:
+        sample = file.readlines(_SAMPLE_CHARACTERS)
+        last = next(filter(None, map(_bare, reversed(sample))), "")
+        file.seek(0)
+        if not set(last) & (set(" \t;|,") - {decimal}):
+            return _read_column(file, Numbers(decimal))
+        table = Table(file, decimal=decimal)
+        # Under a header, a column without a name is pandas' index, or follows a last separator.
+        named = (at for at in range(table.width) if not table.names or table.names[at])
+        columns = {f"column {at + 1}": at for at in named}
+        batches = [values for _, values in table.values(columns)] if columns else []
+    return np.concatenate([np.empty((0, len(columns))), *batches])
+
+
+def _read_column(file: TextIO, numbers: Numbers) -> np.ndarray:
+    """One column has no separator by which `Table` could find it."""
+    rows = dropwhile(lambda row: not FIGURE.fullmatch(row[1]), enumerate(map(_bare, file), 1))
+    cells = {line: cell for line, cell in rows if cell}
+    numbers.learn(cells.values())
+    return np.array([numbers.needed(cell, line, "an entry") for line, cell in cells.items()])
+
+
+def _bare(line: str) -> str:
+    return REMARK.sub("", line).strip('" \t\n,;')

@@ -49,14 +49,15 @@ def factor(
 
 def factor_with(lu: np.ndarray, settings: Settings) -> Factors:
     """Factor a column-major matrix in main memory in place, with none of `factor`'s checks."""
+    norm = float(scipy.linalg.norm(lu, 1, check_finite=False)) if len(lu) else 0.0
     if not settings.gpu:
-        return factor_on_cpu(lu, settings)
+        return replace(factor_on_cpu(lu, settings), norm=norm)
     from labkit.workloads.lu.gpu import run as gpu
 
     matrix = gpu.empty_matrix(len(lu), lu.dtype, settings)
     matrix.set(lu)
     found = gpu.factor_on_gpu(matrix, settings)
-    return replace(Factors(**vars(found)), lu=matrix.get(order="F", out=lu))
+    return replace(Factors(**vars(found)), lu=matrix.get(order="F", out=lu), norm=norm)
 
 
 def lu_factor(
@@ -82,7 +83,10 @@ def solve(
     check_finite: bool = True,
     **options: Any,
 ) -> np.ndarray:
-    """x such that a @ x = b, as from `scipy.linalg.solve`. The options are those of `factor`."""
+    """x such that a @ x = b, as from `scipy.linalg.solve`. The options are those of `factor`.
+
+    A singular matrix raises `LinAlgError`, and an ill-conditioned one draws a `LinAlgWarning`.
+    """
     a = matrices.as_numbers(a, "matrix")
     matrices.check_shape(a.shape)
     b = matrices.right_hand_side(b, len(a))

@@ -5,6 +5,7 @@ import scipy.linalg
 
 from labkit.parallel.ranks import world
 from labkit.tasks.runtimes import installed_runtimes
+from labkit.workloads.lu.ranks.condition import rcond_on_grid, solve_transposed
 from labkit.workloads.lu.ranks.grid import open_grid
 from labkit.workloads.lu.ranks.run import factor_on_grid
 from labkit.workloads.lu.settings import choose
@@ -23,6 +24,9 @@ def check(a, grid, tile, **options):
     if not info:
         b = np.arange(n, dtype=a.dtype)
         np.testing.assert_allclose(a @ factors.solve(b), b, atol=1e-8)
+        np.testing.assert_allclose(a.T @ solve_transposed(factors, b), b, atol=1e-8)
+        rcond, _ = scipy.linalg.get_lapack_funcs("gecon", [a])(expected, np.linalg.norm(a, 1))
+        np.testing.assert_allclose(rcond_on_grid(factors, a[part]), rcond, rtol=1e-6)
 
 
 ranks, rng, checked = world(), np.random.default_rng(0), 0

@@ -41,7 +41,11 @@ def test_the_lu_command_runs_on_a_grid_and_names_a_nan_once(mpiexec, tmp_path):
     a, path = np.random.default_rng(0).normal(size=(45, 45)), tmp_path / "a.npy"
     np.save(path, a)
     command = ("-m", "labkit", "lu", path, "--tile", 8, "--grid", "2x1", "--json")
-    document = json.loads(mpiexec(2, *command).stdout)
+    np.save(tmp_path / "b.npy", a[:, :3])
+    files = "--rhs", tmp_path / "b.npy", "--out", tmp_path / "x.npy"
+    document = json.loads(mpiexec(2, *command, *files).stdout)
+    np.testing.assert_allclose(np.load(tmp_path / "x.npy"), np.eye(45, 3), atol=1e-12)
+    assert 0.999 < document["rcond"] * np.linalg.cond(a, 1) < 3
     assert document["pivots"] == scipy.linalg.lu_factor(a)[1].tolist()
     assert document["residual"] < 1
     a[12, 3] = np.nan

@@ -1,10 +1,13 @@
 import json
 import re
+import signal
 from dataclasses import replace
+from operator import itemgetter
 
 import numpy as np
 import pytest
 
+from labkit.workloads.lu.hpl import run
 from labkit.workloads.lu.hpl.input_file import read_hpl_input
 from labkit.workloads.lu.hpl.matrix import fill_hpl, hpl_matrix, hpl_right_hand_side
 
@@ -106,3 +109,35 @@ def test_output_goes_to_the_file_that_is_named(cli, hpl_dat, tmp_path):
     result = cli("hpl", hpl_dat(ns="50", device=1, **ALONE))
     assert "PASSED" in result.out
     assert (tmp_path / "HPL.out").read_text() == result.out
+
+
+def test_a_stopped_run_keeps_its_tests_and_the_next_does_the_rest(
+    cli, hpl_dat, tmp_path, monkeypatch
+):
+    path, measure = hpl_dat(ns="10 20 30", device=1, **ALONE | {"NBMINs": "2 4"}), run._measure
+    whole = json.loads(cli("hpl", path, "--json").out)["results"]
+
+    def signalled_at_20(problem, *rest):
+        if problem.n == 20:
+            assert (tmp_path / "HPL.out").read_text().count("PASSED") == 2
+            signal.raise_signal(signal.SIGTERM)
+        return measure(problem, *rest)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(run, "_measure", signalled_at_20)
+        stopped = cli("hpl", path, "--json")
+    assert (stopped.status, stopped.err.split()[-1]) == (143, "--skip=3")
+    parts = [
+        json.loads(r.out)["results"] for r in (stopped, cli("hpl", path, "--skip=3", "--json"))
+    ]
+    same = itemgetter("code", "n", "residual")
+    assert [*map(same, parts[0] + parts[1])] == [*map(same, whole)]
+    passes = {file.name: file.read_text().count("PASSED") for file in tmp_path.glob("*.out")}
+    assert passes == {"HPL.old1.out": 6, "HPL.old2.out": 3, "HPL.out": 3}
+
+
+def test_an_output_that_cannot_be_written_is_refused_before_any_test(cli, hpl_dat, tmp_path):
+    (tmp_path / "HPL.out").mkdir()
+    result = cli("hpl", hpl_dat(device=1, **ALONE))
+    assert (result.status, result.out) == (2, "")
+    assert "it is a folder" in result.err

@@ -1,9 +1,10 @@
 """Run LU's graph on the CPU's workers."""
 
 import functools
+import threading
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -28,6 +29,7 @@ from labkit.workloads.lu.settings import Settings, choose
 
 _BYTES_PER_CALL = 160
 _LARGEST_SAMPLE = 512
+_BLAS_TURN = threading.RLock()
 
 
 def factor_on_cpu(lu: np.ndarray, settings: Settings) -> Factors:
@@ -85,9 +87,15 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def serial_blas() -> AbstractContextManager:
-    """Each worker calls BLAS for itself, so BLAS must start no threads of its own."""
-    return _thread_pools().limit(limits=1, user_api="blas")
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Each worker calls BLAS for itself, so BLAS must start no threads of its own.
+
+    The count is the whole process's, and threadpoolctl may let only the thread that set it restore
+    it. So callers take turns.
+    """
+    with _BLAS_TURN, _thread_pools().limit(limits=1, user_api="blas"):
+        yield
 
 
 def _automatic(settings: Settings, dtype: np.dtype, row_length: int) -> int:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from labkit.errors import LabError
+from labkit.files.text import open_text
 
 _MOST_BYTES = 1_000_000
 _DEVICE_LINE = 3
@@ -87,7 +88,8 @@ def read_hpl_input(path: Path) -> HplInput:
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise LabError(f"{path} is over {_MOST_BYTES:,} bytes. An HPL.dat has 31 short lines.")
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        with open_text(path) as file:
+            text = file.read()
     except OSError as error:
         raise LabError(f"cannot read {path}: {error.strerror}.") from None
     if "\0" in text:

@@ -6,8 +6,9 @@ import time
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+from labkit.commands.stopping import StopRequest
 from labkit.errors import LaunchError
 from labkit.parallel.ranks import Ranks
 from labkit.workloads.lu import matrices
@@ -58,35 +59,61 @@ class Skipped:
     reason: str
 
 
-def run_hpl(given: HplInput, ranks: Ranks, **options: Any) -> Iterator[Solved | Skipped]:
-    """Every case, in HPL's order. All ranks must exhaust this; rank 0 sees every outcome.
+class _Test(NamedTuple):
+    shape: tuple[int, int]
+    n: int
+    nb: int
+    method: tuple[int, int, int, int, int, int]
+
+
+def all_tests(given: HplInput) -> Iterator[_Test]:
+    """In HPL's order."""
+    lists = given.depths, given.bcasts, given.rfacts, given.pfacts, given.nbmins, given.ndivs
+    tests = itertools.product(given.grids, given.ns, given.nbs, itertools.product(*lists))
+    return itertools.starmap(_Test, tests)
+
+
+def run_hpl(
+    given: HplInput, ranks: Ranks, skip: int, stop: StopRequest, **options: Any
+) -> Iterator[Solved | Skipped]:
+    """The tests after the first `skip`. All ranks must exhaust this; rank 0 sees every outcome.
 
     The options are `runtime`, `workers`, `device` and `panel`, as for `factor`.
     """
-    for shape in given.grids:
+    remaining = itertools.islice(all_tests(given), skip, None)
+    for shape, tests in itertools.groupby(remaining, lambda test: test.shape):
+        if stop.asked():
+            return
         count = math.prod(shape)
         if count > ranks.size:
-            reason, tests = too_few_ranks(shape, ranks.size), len(_methods(given))
-            for n, nb in itertools.product(given.ns, given.nbs):
-                yield Skipped(n, nb, *shape, tests, reason)
+            for alike in _by_size(tests):
+                yield _skipped(alike, too_few_ranks(shape, ranks.size))
             continue
         with open_grid(ranks, shape, given.by_rows) if ranks.size > 1 else nullcontext() as grid:
             if ranks.rank < count:
                 workers = options.get("workers")
                 if grid and workers is None:
                     workers = grid.share_of_cores(options.get("runtime", "native"))
-                yield from _cases(given, grid, options | {"workers": workers, "ranks": count})
+                yield from _on_grid(
+                    given, tests, grid, stop, options | {"workers": workers, "ranks": count}
+                )
 
 
-def _methods(given: HplInput) -> list[tuple[int, int, int, int, int, int]]:
-    lists = given.depths, given.bcasts, given.rfacts, given.pfacts, given.nbmins, given.ndivs
-    return list(itertools.product(*lists))
+def _by_size(tests: Iterator[_Test]) -> Iterator[list[_Test]]:
+    return (list(alike) for _, alike in itertools.groupby(tests, lambda test: (test.n, test.nb)))
 
 
-def _cases(given: HplInput, grid: Grid | None, options: Any) -> Iterator[Solved | Skipped]:
-    shape, methods = grid.shape if grid else (1, 1), _methods(given)
-    for n, nb in itertools.product(given.ns, given.nbs):
-        for done, method in enumerate(methods):
+def _skipped(alike: list[_Test], reason: str) -> Skipped:
+    return Skipped(alike[0].n, alike[0].nb, *alike[0].shape, len(alike), reason)
+
+
+def _on_grid(
+    given: HplInput, tests: Iterator[_Test], grid: Grid | None, stop: StopRequest, options: Any
+) -> Iterator[Solved | Skipped]:
+    for alike in _by_size(tests):
+        for done, (_, n, nb, method) in enumerate(alike):
+            if stop.asked(Ranks(grid and grid.everyone)):
+                return
             try:
                 settings = choose(n, tile=nb, **options)
                 if not settings.gpu:
@@ -96,7 +123,7 @@ def _cases(given: HplInput, grid: Grid | None, options: Any) -> Iterator[Solved 
                 code = _variant_code(given.by_rows, *method)
                 yield _measure(HplProblem(n, settings, grid), code, nb, given.threshold)
             except LaunchError as error:
-                yield Skipped(n, nb, *shape, len(methods) - done, str(error))
+                yield _skipped(alike[done:], str(error))
                 break
 
 
