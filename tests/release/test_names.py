@@ -10,6 +10,10 @@ import pytest
 import labkit.parallel
 from tests.release.surface import describe, flags
 
+# Defaults that gave a wrong result, each with the one that took its place. In double-single, a
+# close encounter of few bodies ends wrongly; None is still double-single for more than 16.
+CORRECTED = {"labkit.workloads.nbody.Hermite": {"precision='double-single'": "precision=None"}}
+
 
 def pinned(kind):
     files = sorted(Path(__file__).parent.glob(f"*/{kind}.json"))
@@ -55,7 +59,8 @@ def test_a_change_of_arguments_is_judged_rightly(new, refused):
 def test_a_released_name_takes_the_same_calls(name, old):
     new = describe(name)
     if "arguments" in old:
-        assert refusals(old["arguments"], new["arguments"]) == []
+        expected = [CORRECTED.get(name, {}).get(each, each) for each in old["arguments"]]
+        assert refusals(expected, new["arguments"]) == []
     for member, arguments in old.get("members", {}).items():
         assert member in new["members"]
         assert arguments is None or refusals(arguments, new["members"][member]) == [], member

@@ -6,12 +6,16 @@ from typing import Annotated, Any
 import typer
 
 from labkit.commands import common
+from labkit.commands.outputs import Overwrite
+from labkit.commands.stopping import stop_on_signal
 from labkit.errors import LabError, unknown
-from labkit.parallel import open_device_group, world
+from labkit.parallel import DeviceGroup, open_device_group, world
 from labkit.workloads.nbody.hermite import Hermite
-from labkit.workloads.particles import Particles, plummer, read_particles
-from labkit.workloads.particles import command_steps as runs
+from labkit.workloads.nbody.problem import check_pairs
+from labkit.workloads.particles import Particles, plummer, read_particles, reporting, saving
+from labkit.workloads.particles.room import check_run_fits
 from labkit.workloads.particles.run import only_given, saved_method, saved_settings
+from labkit.workloads.particles.state import check_count
 from labkit.workloads.tree import Leapfrog
 
 _METHODS = {"hermite": Hermite, "tree": Leapfrog}
@@ -25,16 +29,14 @@ _DOUBTFUL_ENERGY_ERROR = 1e-3
 
 def command(
     file: Annotated[Path, typer.Argument(help="Text, Gadget, HDF5 or Tipsy; or the word plummer.")],
-    until: runs.Until,
+    until: saving.Until,
     method: Annotated[str | None, typer.Option(help="hermite (the default) or tree.")] = None,
     precision: Annotated[
-        str | None, typer.Option(help="single, double-single (the default) or double.")
+        str | None, typer.Option(help="single, double-single or double. [default: by N]")
     ] = None,
     softening: Annotated[float | None, typer.Option(help="Plummer's. [default: 0]")] = None,
     eta: Annotated[float | None, typer.Option(help="Accuracy: errors go as its square.")] = None,
-    gravity: Annotated[
-        float | None, typer.Option(help="G in the file's units. [default: 1]")
-    ] = None,
+    gravity: Annotated[float | None, typer.Option(help="G. [default: the file's, or 1]")] = None,
     theta: Annotated[
         float | None, typer.Option(help="The tree's opening angle. [default: 0.5]")
     ] = None,
@@ -42,13 +44,14 @@ def command(
         bool | None, typer.Option("--quadrupole/--monopole", help="The tree's highest term.")
     ] = None,
     dt: Annotated[float | None, typer.Option(help="A fixed step, for the tree.")] = None,
-    out: runs.Out = None,
-    every: runs.Every = None,
+    out: saving.Out = None,
+    every: saving.Every = None,
+    overwrite: Overwrite = False,
     particles: Annotated[int | None, typer.Option(help="For plummer. [default: 1024]")] = None,
     seed: Annotated[int, typer.Option(min=0, help="For plummer.")] = 0,
     max_steps: Annotated[float | None, typer.Option(help="Stop if a binary needs more.")] = None,
     device: common.DeviceName = None,
-    devices: runs.Devices = 1,
+    devices: saving.Devices = 1,
     decimal: common.Decimal = None,
     json: common.Json = False,
 ) -> None:
@@ -56,23 +59,33 @@ def command(
     with world().ending_together():
         if method is not None and method not in _METHODS:
             raise unknown("method", method, _METHODS)
-        start = _start(file, particles, seed, decimal)
+        group = open_device_group(device, devices)
+        if str(file).lower() == "plummer" and not file.is_file():
+            start = _sphere(1024 if particles is None else particles, seed, method, group)
+        elif particles is None:
+            start = read_particles(file, decimal=decimal)
+        else:
+            raise LabError(f"--particles is for plummer; {file} has its own.")
         method = method or ("tree" if saved_method(start) == "tree" else "hermite")
-        stops = runs.stops(file, start.time, until, every, out)
+        schedule = saving.Schedule(
+            "nbody", file, start.time, until or start.time, every, out, overwrite
+        )
         shared = {"softening": softening, "gravity": gravity, "eta": eta, "max_steps": max_steps}
         own = {"precision": precision, "theta": theta, "quadrupole": quadrupole, "dt": dt}
         settings = _settings(start, method, {**shared, **own})
-        run = _METHODS[method](start, **settings, device=open_device_group(device, devices))
-        report = {"method": method, **_integrate(run, stops)}
-        runs.tell(report, json, _DOUBTFUL_ENERGY_ERROR, _REMEDY[method])
+        run = _METHODS[method](start, **settings, device=group)
+        report = {"method": method, **_integrate(run, schedule)}
+        report["notes"] += reporting.gravity_notes(start, gravity)
+        reporting.tell(report, json, _DOUBTFUL_ENERGY_ERROR, _REMEDY[method])
 
 
-def _start(file: Path, count: int | None, seed: int, decimal: str | None) -> Particles:
-    if str(file).lower() == "plummer" and not file.is_file():
-        return plummer(1024 if count is None else count, seed)
-    if count is not None:
-        raise LabError(f"--particles is for plummer; {file} has its own.")
-    return read_particles(file, decimal=decimal)
+def _sphere(count: int, seed: int, method: str | None, group: DeviceGroup) -> Particles:
+    """Too many are refused before they are drawn."""
+    check_count(count, "the Plummer sphere")
+    if method != "tree":
+        check_pairs(count, count)
+    check_run_fits(count, method or "hermite", group)
+    return plummer(count, seed)
 
 
 def _settings(start: Particles, method: str, options: dict[str, Any]) -> dict[str, Any]:
@@ -88,9 +101,11 @@ def _settings(start: Particles, method: str, options: dict[str, Any]) -> dict[st
     return saved | given
 
 
-def _integrate(run: Hermite | Leapfrog, stops: runs.Stops) -> dict[str, Any]:
-    before = run.energy()
-    report = runs.report_on(run, before, runs.advance_through(run, stops)) | run.settings
+def _integrate(run: Hermite | Leapfrog, schedule: saving.Schedule) -> dict[str, Any]:
+    with stop_on_signal(world()) as request:
+        before = run.energy()
+        split = schedule.follow(run, request)
+    report = reporting.report_on(run, before, split) | run.settings
     if isinstance(run, Leapfrog):
         return report | {"steps": run.progress.steps}
     if run.progress.steps and (note := run.bottleneck()):

@@ -25,6 +25,7 @@ from labkit.workloads.nbody.force import DirectSum, Tuning, default_tuning
 from labkit.workloads.nbody.hermite import Hermite
 from labkit.workloads.nbody.problem import PRECISIONS, Problem
 from labkit.workloads.nbody.reference import reference_forces, relative_errors
+from labkit.workloads.nbody.stepper import FEW
 from labkit.workloads.particles import Particles, energy, plummer
 from labkit.workloads.particles.experiments import SplitExperiment, count_parameter
 
@@ -142,10 +143,10 @@ class Integration:
         self.precision, self.until = precision, until
         self.measured: dict[str, float] = {}
         # PoCL finishes compiling a kernel at its first launch, which must not be in the timed run.
-        Hermite(plummer(2), precision=precision, device=device_group).advance(2**-12)
+        self._hermite(plummer(2)).advance(2**-12)
 
     def reset(self) -> None:
-        self.hermite = Hermite(self.start, precision=self.precision, device=self.device_group)
+        self.hermite = self._hermite(self.start)
         self.device_group.ranks.barrier()
 
     def run(self) -> None:
@@ -175,6 +176,14 @@ class Integration:
     def work(self) -> Work:
         pairs = self.hermite.progress.pairs
         return Work(FLOPS_A_PAIR["jerk"] * pairs, None, pairs, _roof(self.precision))
+
+    def _hermite(self, start: Particles) -> Hermite:
+        """Given a launch shape, even few bodies take the kernels that are measured here."""
+        group = self.device_group
+        tuning = (
+            default_tuning(group.devices[0].info, self.precision) if len(start) <= FEW else None
+        )
+        return Hermite(start, precision=self.precision, device=group, tuning=tuning)
 
     def _energy(self, particles: Particles) -> float:
         ranks = self.device_group.ranks

@@ -10,18 +10,16 @@ _LONGEST = 2.0**200
 _CAUTION = 0.5
 
 
-def nearest_massive(
-    mass: np.ndarray, position: np.ndarray, of: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each index in `of`, the nearest other particle with mass, and how far that is.
+def _nearest_massive(mass: np.ndarray, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each particle, the nearest other particle with mass, and how far that is.
 
     Where there is none, the distance is infinite.
     """
-    massive = np.flatnonzero(mass)
+    massive, everyone = np.flatnonzero(mass), np.arange(len(mass))
     tree = KDTree(position[massive], balanced_tree=False, compact_nodes=False)
-    distance, found = tree.query(position[of], k=2, workers=-1 if len(of) > 10_000 else 1)
+    distance, found = tree.query(position, k=2, workers=-1 if len(mass) > 10_000 else 1)
     index = np.append(massive, 0)[found]
-    pick = np.arange(len(of)), (index[:, 0] == of).astype(int)
+    pick = everyone, (index[:, 0] == everyone).astype(int)
     return index[pick], distance[pick]
 
 
@@ -33,8 +31,7 @@ def first_steps(
     The customary |a| / |jerk| is infinite in a cold start, and zero at a centre of symmetry.
     """
     particles = problem.particles
-    everyone = np.arange(len(particles))
-    neighbour, distance = nearest_massive(particles.mass, particles.position, everyone)
+    neighbour, distance = _nearest_massive(particles.mass, particles.position)
     way = np.hypot(distance, problem.softening)
     speed = np.linalg.norm(particles.velocity[neighbour] - particles.velocity, axis=1)
     with np.errstate(all="ignore"):

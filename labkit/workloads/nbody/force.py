@@ -78,6 +78,24 @@ def kernel_defines(precision: str, jerk: bool, lanes: int, near_only: bool) -> d
     }
 
 
+class Control:
+    """A run's own state on one device."""
+
+    def __init__(self, device: Device) -> None:
+        self._device, self._fields = device, np.zeros(1, CONTROL)
+        self.array = device.zeros(CONTROL.itemsize, np.uint8)
+
+    def set(self, **fields: float) -> None:
+        """Write these fields, and the rest as they were last written or read."""
+        for name, value in fields.items():
+            self._fields[name] = value
+        self._device.write(self.array, self._fields.view(np.uint8))
+
+    def read(self) -> np.void:
+        self._fields = self._device.download(self.array).view(CONTROL)
+        return self._fields[0].copy()
+
+
 class ForceKernel:
     """The kernel on one device, with the arrays that it reads and writes."""
 
@@ -98,9 +116,8 @@ class ForceKernel:
         packet_bytes = ceil_div(fields * lanes * np.dtype(problem.real).itemsize, 16) * 16
         self.packets = device.zeros(ceil_div(count, lanes) * packet_bytes, np.uint8)
         self.active = device.upload(np.arange(count, dtype=np.int32))
-        self.control = device.empty(CONTROL.itemsize, np.uint8)
-        self.settings = np.zeros(1, CONTROL)
-        self.set(**problem.units, failed=NOBODY)
+        self.control = Control(device)
+        self.control.set(**problem.units, failed=NOBODY)
 
         groups = _resident_groups(self.program["force"], tuning.group)
         # The sums of one round of tasks, and room for the slices that even out many rounds.
@@ -113,22 +130,12 @@ class ForceKernel:
             self.packets,
             np.int32(ceil_div(problem.massive, lanes)),
             self.active,
-            self.control,
+            self.control.array,
             problem.kernel_softening2,
             problem.real(problem.heavy_mass * problem.units["per_mass"]),
             self.partial,
             np.int32(capacity),
         )
-
-    def set(self, **fields: float) -> None:
-        """Write Control: these fields, and the rest as they were last written or read."""
-        for name, value in fields.items():
-            self.settings[name] = value
-        self.device.write(self.control, self.settings.view(np.uint8))
-
-    def read(self) -> np.void:
-        self.settings = self.device.download(self.control).view(CONTROL)
-        return self.settings[0].copy()
 
 
 def _resident_groups(kernel: Kernel, group: int) -> int:
@@ -150,13 +157,13 @@ class DirectSum:
         particles, count = problem.particles, len(problem.particles)
         table = np.column_stack([particles.mass, particles.position, particles.velocity])
         rows = device.upload(table[problem.order])
-        kernel.set(count=count)
+        kernel.control.set(count=count)
         groups = ceil_div(count, PLAIN_GROUP)
-        kernel.program["load"](groups, PLAIN_GROUP, rows, kernel.control, kernel.packets)
+        kernel.program["load"](groups, PLAIN_GROUP, rows, kernel.control.array, kernel.packets)
         device.synchronize()
         self.totals = device.empty((count, kernel.outputs), np.float64)
         self._sum_slices = kernel.program["sum_slices"].bind(
-            groups * kernel.outputs, PLAIN_GROUP, kernel.partial, kernel.control, self.totals
+            groups * kernel.outputs, PLAIN_GROUP, kernel.partial, kernel.control.array, self.totals
         )
 
     def run(self) -> None:

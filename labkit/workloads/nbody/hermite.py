@@ -10,10 +10,11 @@ import numpy as np
 
 from labkit.errors import LabError
 from labkit.workloads.nbody import stepper as rows
-from labkit.workloads.nbody.first_steps import first_steps, nearest_massive
+from labkit.workloads.nbody.encounters import Encounter, doubtful_step
+from labkit.workloads.nbody.first_steps import first_steps
 from labkit.workloads.nbody.force import NOBODY, Tuning
 from labkit.workloads.nbody.problem import Problem
-from labkit.workloads.nbody.stepper import Stepper
+from labkit.workloads.nbody.stepper import FEW, FewBodyStepper, Stepper
 from labkit.workloads.particles.gravity import Energy, energy
 from labkit.workloads.particles.progress import BlockProgress, steps_left
 from labkit.workloads.particles.run import Run, Where, check_eta
@@ -29,32 +30,33 @@ _LOOK_EVERY_SECONDS = 0.2
 _LONGEST_BATCH = 1024
 _HANDFUL = 8
 _HOGGING = 100  # times the steps of the median particle
+_FEW_BODY_ETA, _SMALL_CLUSTER_ETA = 1e-5, 0.0004
+_PACE_WINDOW = 8192
 
 
-def default_eta(count: int) -> float:
-    """Few bodies are cheap, and their single orbits matter; in a cluster only statistics do."""
-    return float(np.clip(0.01 * count / 2048, 0.0004, 0.01))
+def _cluster_eta(count: int) -> float:
+    """The more bodies, the more only their statistics matter."""
+    return float(np.clip(0.01 * count / 2048, _SMALL_CLUSTER_ETA, 0.01))
 
 
 class Hermite(Run[BlockProgress]):
     """A run of fourth-order Hermite integration, with power-of-two block time steps.
 
-    `precision` is the force kernel's; orbits are always kept in double. `eta` is the accuracy
-    parameter of Aarseth's criterion, and errors go as its square. `devices` is the number in each
-    process: under mpiexec the work is also split over the ranks, which must all make these calls.
+    `precision` is the force kernel's: by default "double" for up to 16 bodies, and "double-single"
+    for more. An encounter that is too close for it draws a warning. `eta` is the accuracy parameter
+    of Aarseth's criterion, and errors go as its square. `devices` is the number in each process:
+    under mpiexec the work is also split over the ranks, which must all make these calls.
 
     `advance(until)` moves the run on. `particles` is its state, and `progress` has its `time`,
     `block_steps`, `pairs` and `shortest_step`.
     """
-
-    _PACE_WINDOW = 8192
 
     def __init__(
         self,
         particles: Particles,
         *,
         softening: float = 0.0,
-        precision: str = "double-single",
+        precision: str | None = None,
         eta: float | None = None,
         gravity: float = 1.0,
         max_steps: float = MAX_STEPS,
@@ -62,13 +64,23 @@ class Hermite(Run[BlockProgress]):
         devices: int = 1,
         tuning: Tuning | None = None,
     ) -> None:
-        self.eta = default_eta(len(particles)) if eta is None else eta
+        is_few = len(particles) <= FEW and tuning is None and precision in (None, "double")
+        if precision is None:
+            precision = "double" if is_few else "double-single"
+        usual_eta = _FEW_BODY_ETA if is_few else _cluster_eta(len(particles))
+        self.eta = usual_eta if eta is None else eta
         check_eta(self.eta, usual=0.01)
-        self._problem = Problem(particles, precision, softening, gravity)
+        self._problem = problem = Problem(particles, precision, softening, gravity)
         super().__init__(particles, max_steps, device, devices)
-        self._stepper = Stepper(self.device_group, self._problem, tuning)
+        group = self.device_group
+        self._stepper = (
+            FewBodyStepper(group, problem) if is_few else Stepper(group, problem, tuning)
+        )
         self._state: np.ndarray | None = None
-        self.particles = replace(particles, internal_energy=None, settings=self.settings)
+        self._pace_window = _PACE_WINDOW * max(math.sqrt(_SMALL_CLUSTER_ETA / self.eta), 1)
+        # The kernels halt at a step below `min_step`, so no encounter passes between two looks.
+        self._doubtful_step = 0.0 if is_few else doubtful_step(problem, self.eta)
+        self.particles = replace(self.particles, internal_energy=None, settings=self.settings)
         self.progress = BlockProgress(particles.time)
 
     @property
@@ -101,8 +113,9 @@ class Hermite(Run[BlockProgress]):
         share = steps.max() / max(self.progress.block_steps, 1)
         if share < 0.5 or steps.max() < _HOGGING * np.median(steps):
             return None
+        culprit = Encounter.of(self._problem, state, int(steps.argmax()))
         return (
-            f"{self._describe(state, int(steps.argmax()))} was in {share:.0%} of the block steps. "
+            f"{culprit} was in {share:.0%} of the block steps. "
             "If that is a hard binary, a softening or merging the pair would speed the run."
         )
 
@@ -142,31 +155,54 @@ class Hermite(Run[BlockProgress]):
         self._state = state
         return state
 
-    def _begin(self, span: float) -> None:
-        state, min_step = self._started(), span * _FINEST_SHARE_OF_RUN
+    def _begin(self, span: float) -> float:
+        """Returns the step below which a particle has collided."""
+        state, finest = self._started(), span * _FINEST_SHARE_OF_RUN
         if self._problem.precision == "single" and self._problem.massive:
-            min_step = max(min_step, min(self._problem.crossing_time, span) * _FINEST_IN_SINGLE)
-        if state[rows.STEP].min() < min_step:
+            finest = max(finest, min(self._problem.crossing_time, span) * _FINEST_IN_SINGLE)
+        if state[rows.STEP].min() < finest:
             raise self._collapse(state, int(state[rows.STEP].argmin()), self.particles.time)
         shortest = int(np.log2(state[rows.STEP].min()))
-        self._stepper.set(
-            now=0, next=0, until=span, min_step=min_step, shortest=shortest, count=0, failed=NOBODY
-        )
+        self._stepper.set(now=0, next=0, until=span, shortest=shortest, count=0)
+        self._release(finest)
+        return finest
+
+    def _release(self, finest: float) -> None:
+        self._stepper.set(failed=NOBODY, min_step=max(finest, self._doubtful_step))
+
+    def _look_into_halt(self, at: int, finest: float, when: float) -> None:
+        state = self._stepper.read_state()
+        if not np.isfinite(state[:, at]).all() or state[rows.STEP, at] < finest:
+            raise self._collapse(state, at, when)
+        self._doubtful_step = state[rows.STEP, at]
+        if (encounter := Encounter.of(self._problem, state, at)).is_too_close:
+            self._doubtful_step = 0.0  # one warning is enough
+            precision = self._problem.precision
+            finer = "Move the origin to it" if precision == "double" else "Use double precision"
+            self._warn(
+                f"at t = {when:.6g}, {encounter} came too close for {precision} precision, so the "
+                f"pair's orbit is in doubt, whatever the energy error. {finer}, or soften gravity."
+            )
+        self._release(finest)
 
     def _steps(self, until: float) -> Iterator[BlockProgress]:
         start, batch = self.particles.time, 4
-        self._begin(span := until - start)
+        finest = self._begin(span := until - start)
         while True:
             began = time.perf_counter()
             control = self._stepper.take(batch)
             now, step = float(control["now"]), math.ldexp(1.0, int(control["shortest"]))
             if control["failed"] != NOBODY:
-                raise self._collapse(self._stepper.read_state(), control["failed"], start + now)
+                self._look_into_halt(control["failed"], finest, start + now)
             counts = int(control["block_steps"]), int(control["pairs"])
             self.progress = BlockProgress(until if now == span else start + now, *counts, step)
             yield self.progress
             if now == span:
                 return
+            if self._stopping and now + step < span:
+                # The next block step becomes the last, in which all particles move.
+                span, until = now + step, start + (now + step)
+                self._stepper.set(until=span)
             # Steps queued past the end do nothing, but each still costs its launches.
             affordable = batch * _LOOK_EVERY_SECONDS / (time.perf_counter() - began)
             wanted = min(2 * batch, affordable, (span - now) / step / 2, _LONGEST_BATCH)
@@ -178,32 +214,26 @@ class Hermite(Run[BlockProgress]):
         is_handful = now.pairs - earlier.pairs <= _HANDFUL * steps * self._problem.massive
         if is_handful and steps_left(earlier, now, until) > self._max_steps:
             state = self._stepper.read_state()
+            culprit = Encounter.of(self._problem, state, int(state[rows.STEP].argmin()))
             raise LabError(
-                f"at t = {now.time:.6g}, {self._describe(state, int(state[rows.STEP].argmin()))} "
-                f"holds the time step at {now.shortest_step:.2g}, so reaching t = {until:g} would "
-                f"take more than {self._max_steps:.0e} block steps. Give a softening, merge the "
-                "pair, or raise max_steps (--max-steps)."
+                f"at t = {now.time:.6g}, {culprit} holds the time step at {now.shortest_step:.2g}, "
+                f"so reaching t = {until:g} would take more than {self._max_steps:.0e} block "
+                "steps. Give a softening, merge the pair, or raise max_steps (--max-steps)."
             )
 
     def _collapse(self, state: np.ndarray, at: int, when: float) -> LabError:
         if not np.isfinite(state[:, at]).all():
+            name = self.particles.name(self._problem.order[at])
             return LabError(
-                f"at t = {when:.6g}, the force on {self._name(at)} overflowed "
+                f"at t = {when:.6g}, the force on {name} overflowed "
                 f"{self._problem.precision} precision. Check its position and velocity."
             )
         finer = ", or use double-single" if self._problem.precision == "single" else ""
         return LabError(
-            f"at t = {when:.6g}, the time step of {self._describe(state, at)} collapsed to "
-            f"{state[rows.STEP, at]:.2g}. They collide, or nearly: give a softening{finer}."
+            f"at t = {when:.6g}, the time step of {Encounter.of(self._problem, state, at)} "
+            f"collapsed to {state[rows.STEP, at]:.2g}. They collide, or nearly: give a "
+            f"softening{finer}."
         )
-
-    def _name(self, at: int) -> str:
-        return self.particles.name(self._problem.order[at])
-
-    def _describe(self, state: np.ndarray, at: int) -> str:
-        position = np.nan_to_num(state[rows.POSITION].T)
-        (other,), (distance,) = nearest_massive(state[rows.MASS], position, np.array([at]))
-        return f"{self._name(at)}, {distance:.2g} from {self._name(other)},"
 
     def _row(self, row: int) -> np.ndarray:
         return self._problem.in_input_order(self._started()[row])

@@ -27,6 +27,14 @@ NEAR, _HEAVY_SHARE = 1 / 16, 1 / 3000
 _WARP_TARGETS, _MOST_SLOW = 192, 0.3
 
 
+def check_pairs(count: int, massive: int) -> None:
+    if count * massive > MOST_PAIRS:
+        raise LabError(
+            f"{count:,} particles make more than {MOST_PAIRS:.2g} pairs, too many to sum "
+            "directly. Use the tree (--method tree)."
+        )
+
+
 def _power_of_two_above(value: float) -> float:
     """Scaling by it rounds nothing."""
     return math.ldexp(1.0, min(math.frexp(value)[1], 1023))
@@ -42,11 +50,7 @@ class Problem:
     def __post_init__(self) -> None:
         if self.precision not in PRECISIONS:
             raise unknown("precision", self.precision, PRECISIONS)
-        if len(self.particles) * self.massive > MOST_PAIRS:
-            raise LabError(
-                f"{len(self.particles):,} particles make more than {MOST_PAIRS:.2g} pairs, too "
-                "many to sum directly. Use the tree (--method tree)."
-            )
+        check_pairs(len(self.particles), self.massive)
         check_gravity(self.particles, self.softening, self.gravity)
         if self.precision == "single" and self.softening == 0:
             rounded = (self.particles.position / self.length).astype(np.float32)

@@ -5,12 +5,14 @@ import numpy as np
 from labkit.devices import Device
 from labkit.parallel import DeviceGroup
 from labkit.rounding import ceil_div
-from labkit.workloads.nbody.force import PLAIN_GROUP, ForceKernel, Tuning
+from labkit.workloads.nbody.force import PLAIN_GROUP, Control, ForceKernel, Tuning, kernel_defines
 from labkit.workloads.nbody.problem import Problem
+from labkit.workloads.particles.gravity import check_double_precision
 
 # Rows of the state, as in kernels/nbody_hermite.cl.
 POSITION, VELOCITY, ACCELERATION, JERK = (slice(row, row + 3) for row in (0, 3, 6, 9))
-STEP, STEPS, MASS, FIELDS = 13, 14, 15, 16
+TIME, STEP, STEPS, MASS, FIELDS = range(12, 17)
+FEW = 16  # bodies: the most that FewBodyStepper takes
 
 
 class _Member:
@@ -20,13 +22,14 @@ class _Member:
         self, device: Device, problem: Problem, tuning: Tuning | None, member: int, members: int
     ) -> None:
         self.device = device
-        self.force = force = ForceKernel(device, problem, tuning)
+        force = ForceKernel(device, problem, tuning)
+        self.control = force.control
         count = len(problem.particles)
         self.state = device.empty((FIELDS, count), np.float64)
         self.updates = device.zeros((count + 1, FIELDS), np.float64)
         group = PLAIN_GROUP if device.info.kind == "gpu" else 1
         program = device.build("nbody_hermite.cl", force.defines | {"GROUP": group})
-        shared = self.state, np.int32(count), force.control
+        shared = self.state, np.int32(count), force.control.array
         share = np.int32(member), np.int32(members)
         units = device.info.limits.multiprocessors
         self._launches = (
@@ -76,8 +79,8 @@ class Stepper:
     def set(self, **fields: float) -> None:
         with self._device_group.clock.transferring():
             for member in self._members:
-                member.force.read()
-                member.force.set(**fields)
+                member.control.read()
+                member.control.set(**fields)
 
     def take(self, block_steps: int) -> np.void:
         """Up to this many block steps, and then the run's Control."""
@@ -86,7 +89,7 @@ class Stepper:
         else:
             self._take_together(block_steps)
         with self._device_group.clock.transferring():
-            return self._members[0].force.read()
+            return self._members[0].control.read()
 
     def _take_alone(self, block_steps: int) -> None:
         (member,) = self._members
@@ -113,3 +116,39 @@ class Stepper:
         with clock.computing():
             for member in self._members:
                 member.commit()
+
+
+class FewBodyStepper:
+    """A `Stepper` for kernels/nbody_few.cl. There is too little work to share out."""
+
+    def __init__(self, device_group: DeviceGroup, problem: Problem) -> None:
+        self._device = device = device_group.devices[0]
+        self._clock = device_group.clock
+        check_double_precision(device)
+        count = len(problem.particles)
+        self._state = device.empty((FIELDS, count), np.float64)
+        self._low, self._control = device.empty((count, 3), np.float64), Control(device)
+        defines = kernel_defines("double", jerk=True, lanes=1, near_only=False)
+        self._kernel = device.build("nbody_few.cl", defines | {"GROUP": 1, "FEW": FEW})[
+            "take_steps"
+        ]
+        self._arguments = (
+            *(self._state, self._low, np.int32(count), np.int32(problem.massive)),
+            *(np.float64(problem.gravity), np.float64(problem.softening) ** 2),
+            *(self._control.array, device.empty(FIELDS, np.float64)),
+        )
+
+    def write_state(self, state: np.ndarray, first_row: int = 0) -> None:
+        self._device.write(self._state, state, first_row * state.shape[1])
+        self._device.fill(self._low, 0)
+
+    def read_state(self) -> np.ndarray:
+        return self._device.download(self._state)
+
+    def set(self, **fields: float) -> None:
+        self._control.set(**fields)
+
+    def take(self, block_steps: int) -> np.void:
+        with self._clock.computing():
+            self._kernel(1, 1, *self._arguments, np.int32(block_steps))
+        return self._control.read()

@@ -1,6 +1,7 @@
 """What every gravity solver checks first and reports last: close pairs, and the total energy."""
 
 import math
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,9 +46,20 @@ def check_constants(softening: float, gravity: float) -> None:
         raise LabError(f"the gravitational constant is {gravity}; it must be positive.")
 
 
+def check_stated_gravity(particles: Particles, gravity: float) -> None:
+    """G = 1 is the default, and so may be an oversight."""
+    if gravity == 1 and (stated := particles.settings.get("gravity")) and stated != 1:
+        warnings.warn(
+            f"these particles have G = {stated:g} in their units, which is being ignored: this "
+            'uses G = 1. To use theirs, give gravity=particles.settings["gravity"].',
+            stacklevel=1,
+        )
+
+
 def check_gravity(particles: Particles, softening: float, gravity: float) -> None:
     """Refuse constants that make no sense, and pairs whose force would be infinite."""
     check_constants(softening, gravity)
+    check_stated_gravity(particles, gravity)
     if softening == 0 and (pair := coincident_pair(particles.mass, particles.position)):
         first, second = map(particles.name, pair)
         raise LabError(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from labkit.workloads.particles.state import Particles, check_count
+from labkit.workloads.particles.state import Particles, check_room
 
 _PLUMMER_RADIUS = 3 * np.pi / 16
 # The outermost thousandth of the mass reaches to infinity, and is left out by custom.
@@ -15,7 +15,7 @@ def plummer(count: int, seed: int = 0) -> Particles:
     It is drawn from the distribution function and not rescaled, so its energy is −1/4 to within
     the sampling noise, about 1/√count.
     """
-    check_count(count, "the Plummer sphere")
+    check_room(count, "the Plummer sphere")
     random = np.random.default_rng(seed)
     enclosed = _MASS_KEPT * (1 - random.random(count))
     radius = _PLUMMER_RADIUS / np.sqrt(enclosed ** (-2 / 3) - 1)

@@ -1,14 +1,17 @@
 """What the integrators share: going from stop to stop, telling progress, and judging the pace."""
 
 import math
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, Generic
 
 from labkit.devices import Device
 from labkit.errors import LabError
 from labkit.parallel import DeviceGroup, open_device_group
 from labkit.released import keep_old_names
+from labkit.workloads.particles.header import UNITS, ignored_frame
 from labkit.workloads.particles.progress import P, ProgressCallback
 from labkit.workloads.particles.state import Particles
 
@@ -21,14 +24,25 @@ class Run(ABC, Generic[P]):
 
     progress: P
     # The pace is judged over this many steps: more than a passing encounter or a blast's start.
-    _PACE_WINDOW: int
+    _pace_window: float
 
-    def __init__(self, particles: Particles, max_steps: float, device: Where, devices: int) -> None:
+    def __init__(
+        self,
+        particles: Particles,
+        max_steps: float,
+        device: Where,
+        devices: int,
+        periodic: bool = False,
+    ) -> None:
         if not max_steps >= 1:
             raise LabError(f"max_steps is {max_steps}; it must be 1 or more.")
-        self.particles, self._max_steps = particles, max_steps
+        self._max_steps, self._stopping = max_steps, False
         self.device_group = as_device_group(device, devices)
         self._loaded = False  # whether the devices hold `particles`, rather than a later state
+        if ignored := ignored_frame(particles.header, periodic):
+            self._warn(ignored)
+        units = {name: particles.header[name] for name in UNITS if name in particles.header}
+        self.particles = replace(particles, density=None, smoothing_length=None, header=units)
 
     def advance(self, until: float, watch: ProgressCallback[P] | None = None) -> Particles:
         """Bring the particles to the time `until`, and return them in the input's order.
@@ -45,6 +59,13 @@ class Run(ABC, Generic[P]):
             self.progress, self._loaded = reached, True
         return self.particles
 
+    def stop(self) -> None:
+        """Call this from `watch` to end the present call early, with the particles at one time.
+
+        Under mpiexec, all ranks must call it at the same step.
+        """
+        self._stopping = True
+
     @abstractmethod
     def energy(self) -> Any: ...
 
@@ -54,7 +75,10 @@ class Run(ABC, Generic[P]):
 
     @abstractmethod
     def _steps(self, until: float) -> Iterator[P]:
-        """Move the devices' particles, and yield the progress now and then and at the end."""
+        """Move the devices' particles, and yield the progress now and then and at the end.
+
+        Once `_stopping` is set, the end comes as soon as it can.
+        """
 
     @abstractmethod
     def _store(self, time: float) -> None:
@@ -64,6 +88,10 @@ class Run(ABC, Generic[P]):
     def _check_pace(self, earlier: P, now: P, until: float) -> None:
         """Refuse to go on if the run cannot finish."""
 
+    def _warn(self, message: str) -> None:
+        if self.device_group.ranks.rank == 0:
+            warnings.warn(message, stacklevel=2)
+
     def _ensure_loaded(self) -> None:
         if not self._loaded:
             self._load()
@@ -71,13 +99,13 @@ class Run(ABC, Generic[P]):
 
     def _follow(self, steps: Iterator[P], until: float, watch: ProgressCallback[P] | None) -> P:
         self._ensure_loaded()
-        self._loaded = False
+        self._loaded = self._stopping = False
         now, judged = self.progress, None
         for now in steps:
             if watch:
                 watch(now)
             judged = judged or now
-            if now.steps - judged.steps >= self._PACE_WINDOW:
+            if now.steps - judged.steps >= self._pace_window:
                 self._check_pace(judged, now, until)
                 judged = now
         return now

@@ -11,7 +11,7 @@ MAX_STEPS = 10**7
 
 
 class SharedStepRun(Run[StepProgress]):
-    _PACE_WINDOW = 2000
+    _pace_window = 2000
 
     @abstractmethod
     def _longest_step(self) -> float:
@@ -30,7 +30,7 @@ class SharedStepRun(Run[StepProgress]):
     def _steps_from(
         self, now: StepProgress, until: float, step: Callable[[float], None]
     ) -> Iterator[StepProgress]:
-        while now.time < until:
+        while now.time < until and not self._stopping:
             left, longest = until - now.time, self._longest_step()
             if now.time + longest == now.time:
                 raise LabError(

@@ -1,15 +1,22 @@
 """A set of particles at one time, checked once so that no solver need check it again."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from labkit.errors import LabError
+from labkit.workloads.memory import check_memory
 
 COLUMNS = ("m", "x", "y", "z", "vx", "vy", "vz")
 MOST_PARTICLES = 1 << 27
+GAS, DARK, STAR = 0, 1, 4  # Gadget's types
+TYPES = range(7)  # SWIFT has one more than Gadget
+# Beside mass, position and velocity, what may hold a value for each particle.
+QUANTITIES = ("internal_energy", "density", "smoothing_length")
+LABELS = ("ids", "types")
+_BYTES_TO_MAKE = 200  # for each particle, while a file is read or a model is drawn
 
 
 def check_count(count: int, where: str = "the input") -> None:
@@ -17,13 +24,25 @@ def check_count(count: int, where: str = "the input") -> None:
         raise LabError(f"{where} has {count:,} particles; labkit takes 1 to {MOST_PARTICLES:,}.")
 
 
+def check_room(count: int, where: str) -> None:
+    """Refuse, before any memory is taken, more particles than labkit or this machine can hold."""
+    check_count(count, where)
+    check_memory(
+        f"{where}, with {count:,} particles,", count * _BYTES_TO_MAKE, "Use fewer particles."
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Particles:
     """Masses (N), positions (N, 3) and velocities (N, 3), held in double precision.
 
-    `internal_energy` is per unit mass, where the input has gas, and is zero for the rest.
-    `settings` are those of the run that saved a snapshot. `lines` says where in a text file
-    each particle stood.
+    `internal_energy` is per unit mass, where the input has gas, and is zero for the rest. An SPH
+    run adds `density` and `smoothing_length`, which is the radius that the spline reaches to, as in
+    Gadget. `ids` and Gadget's `types` (0 for gas) are the input's, or None.
+
+    `settings` are those of the run that saved a snapshot, or the `gravity` that a file states.
+    `header` has a Gadget file's units, box and cosmology, by Gadget's names. `lines` says where in
+    a text file each particle stood.
     """
 
     mass: np.ndarray
@@ -33,6 +52,12 @@ class Particles:
     internal_energy: np.ndarray | None = None
     settings: Mapping[str, float | str] = field(default_factory=dict)
     lines: np.ndarray | None = field(default=None, repr=False)
+    _: KW_ONLY
+    ids: np.ndarray | None = None
+    types: np.ndarray | None = None
+    density: np.ndarray | None = None
+    smoothing_length: np.ndarray | None = None
+    header: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         mass = as_doubles("mass", self.mass)
@@ -40,16 +65,22 @@ class Particles:
             raise LabError(f"mass has shape {mass.shape}; give one number for each particle.")
         check_count(len(mass))
         shapes = {"mass": mass.shape, "position": (len(mass), 3), "velocity": (len(mass), 3)}
-        if self.internal_energy is not None:
-            shapes["internal_energy"] = mass.shape
+        shapes |= {n: mass.shape for n in (*QUANTITIES, *LABELS) if getattr(self, n) is not None}
         for quantity, shape in shapes.items():
-            values = as_doubles(quantity, getattr(self, quantity), copy=True)
+            given = getattr(self, quantity)
+            values = (
+                _whole(quantity, given)
+                if quantity in LABELS
+                else as_doubles(quantity, given, copy=True)
+            )
             if values.shape != shape:
                 raise LabError(
                     f"{quantity} has shape {values.shape}; {len(mass)} masses need {shape}."
                 )
             self._refuse(quantity, values, ~np.isfinite(values), "a finite number")
-            if values.ndim == 1:
+            if quantity == "types":
+                self._refuse("type", values, ~np.isin(values, TYPES), f"from 0 to {TYPES[-1]}")
+            elif values.ndim == 1 and quantity != "ids":
                 self._refuse(quantity, values, values < 0, "zero or more")
             object.__setattr__(self, quantity, values)
         if not np.isfinite(self.time):
@@ -84,3 +115,22 @@ def as_doubles(quantity: str, given: object, copy: bool | None = None) -> np.nda
         return np.array(given, np.float64, copy=copy, order="C" if copy else "K")
     except (TypeError, ValueError) as error:
         raise LabError(f"{quantity} must be an array of numbers: {error}") from error
+
+
+def _whole(quantity: str, given: object) -> np.ndarray:
+    """Integers stay as they are, since a double would round a long id."""
+    if (values := np.array(given)).dtype.kind in "iu":
+        return values
+    values = as_doubles(quantity, values)
+    if not are_whole(values):
+        raise LabError(f"{quantity} must be whole numbers.")
+    return values.astype(np.int64)
+
+
+def are_whole(values: np.ndarray) -> bool:
+    return bool(((values == np.round(values)) & (abs(values) < 2**53)).all())
+
+
+def usual_type(particles: Particles) -> int:
+    """For particles that have no types."""
+    return DARK if particles.internal_energy is None else GAS

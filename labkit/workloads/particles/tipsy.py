@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from labkit.errors import LabError
-from labkit.workloads.particles.state import Particles, check_count
+from labkit.workloads.particles.state import DARK, GAS, STAR, Particles, check_room
 
 # Time, then the counts: all particles, dimensions, gas, dark, star. Most writers pad it to 32.
 _HEADER = "d5i"
@@ -29,13 +29,13 @@ def tipsy_byte_order(start: bytes) -> str | None:
 def read_tipsy(path: Path, order: str) -> Particles:
     with path.open("rb") as file:
         time, count, _, *counts = struct.unpack(order + _HEADER, file.read(_HEADER_BYTES))
-        check_count(count, "the header")
         sizes = [4 * floats * n for floats, n in zip(_FLOATS, counts, strict=True)]
         size = path.stat().st_size
         # Four bytes short is also how a padded file looks when cut, so the padding must differ.
         is_unpadded = size == _HEADER_BYTES + sum(sizes) and any(file.read(4))
         if size != _PADDED_BYTES + sum(sizes) and not is_unpadded:
             raise LabError(_size_fault(size - _PADDED_BYTES, counts, sizes))
+        check_room(count, "the file")
         file.seek(size - sum(sizes))
         records = np.concatenate(
             [
@@ -43,7 +43,8 @@ def read_tipsy(path: Path, order: str) -> Particles:
                 for floats, n in zip(_FLOATS, counts, strict=True)
             ]
         )
-    return Particles(records[:, 0], records[:, 1:4], records[:, 4:7], time)
+    types = np.repeat(np.array([GAS, DARK, STAR], np.int8), counts)
+    return Particles(records[:, 0], records[:, 1:4], records[:, 4:7], time, types=types)
 
 
 def _size_fault(held: int, counts: list[int], sizes: list[int]) -> str:

@@ -8,10 +8,12 @@ import numpy as np
 import typer
 
 from labkit.commands import common
+from labkit.commands.outputs import Overwrite
+from labkit.commands.stopping import StopRequest, stop_on_signal
 from labkit.errors import LabError, unknown
-from labkit.parallel import open_device_group, world
-from labkit.workloads.particles import Particles, read_particles
-from labkit.workloads.particles import command_steps as runs
+from labkit.parallel import DeviceGroup, open_device_group, world
+from labkit.workloads.particles import Particles, read_particles, reporting, saving
+from labkit.workloads.particles.room import check_run_fits
 from labkit.workloads.particles.run import only_given, saved_method
 from labkit.workloads.particles.shared_steps import MAX_STEPS
 from labkit.workloads.sph import Sph, evrard, sedov, sod, white_dwarf
@@ -34,7 +36,7 @@ def _option(words: str) -> Any:
 
 def command(
     problem: Annotated[Path, typer.Argument(help=", ".join(_PROBLEMS) + ", or a particle file.")],
-    until: runs.Until,
+    until: saving.Until,
     particles: Annotated[int | None, _option(f"For a problem. [default: {_PARTICLES}]")] = None,
     mass: Annotated[float | None, _option("The white dwarf's, in suns. [default: 0.9]")] = None,
     relax: Annotated[
@@ -45,30 +47,34 @@ def command(
     gamma: Annotated[float | None, _option("Adiabatic index. [default: 5/3]")] = None,
     polytropic_constant: Annotated[float | None, _option("K in P = K rho^gamma.")] = None,
     electron_weight: Annotated[float | None, _option("Nucleons an electron. [default: 2]")] = None,
-    gravity: Annotated[float | None, _option("G, or 0 for no gravity. [default: 1]")] = None,
+    gravity: Annotated[float | None, _option("G, or 0. [default: the file's, or 1]")] = None,
     softening: Annotated[float | None, _option("Plummer's. [default: from the spacing]")] = None,
     theta: Annotated[float | None, _option("The tree's opening angle. [default: 0.7]")] = None,
     box: Annotated[str | None, _option("A periodic box's edge, or three as X,Y,Z.")] = None,
     neighbours: Annotated[float | None, _option("In a smoothing sphere. [default: 58]")] = None,
     viscosity: Annotated[float | None, _option("Alpha. [default: 1]")] = None,
     courant: Annotated[float | None, _option("The step's safety factor. [default: 0.3]")] = None,
-    out: runs.Out = None,
-    every: runs.Every = None,
+    out: saving.Out = None,
+    every: saving.Every = None,
+    overwrite: Overwrite = False,
     max_steps: Annotated[float, _option("Stop if the run needs more.")] = MAX_STEPS,
     device: common.DeviceName = None,
-    devices: runs.Devices = 1,
+    devices: saving.Devices = 1,
     decimal: common.Decimal = None,
     json: common.Json = False,
 ) -> None:
     """Evolve a gas by SPH. A snapshot that labkit saved as HDF5 brings its settings."""
     with world().ending_together():
         name = None if problem.is_file() else str(problem).lower().replace("_", "-")
-        start = _start(problem, name, particles, mass, electron_weight, decimal)
-        stops = runs.stops(problem, start.time, until, every, out)
+        group = open_device_group(device, devices)
+        start = _start(problem, name, particles, mass, electron_weight, decimal, group)
+        schedule = saving.Schedule(
+            "sph", problem, start.time, until or start.time, every, out, overwrite
+        )
         run = Sph(
             start,
             max_steps=max_steps,
-            device=open_device_group(device, devices),
+            device=group,
             eos=eos,
             gamma=gamma,
             polytropic_constant=polytropic_constant,
@@ -81,12 +87,18 @@ def command(
             viscosity=viscosity,
             courant=courant,
         )
-        if relax is None and name == _STAR and until > 0:
-            relax = RELAXATION
-        if relax:
-            run.relax(relax, runs.progress_line(None, "relaxing, "))
-        report = _evolve(run, stops, is_foreign=saved_method(start) != "sph")
-        runs.tell(report, json, _DOUBTFUL_ENERGY_ERROR, "Lower --courant or --theta.")
+        if relax is None:
+            is_new_star = name == _STAR and until > 0
+            relax = RELAXATION if is_new_star else float(start.settings.get("relax", 0))
+        with stop_on_signal(world()) as request:
+            if relax:
+                show = reporting.progress_line(None, "relaxing, ")
+                if "relax" in run.relax(relax, saving.heeding(request, run, show)).settings:
+                    schedule.exit_early(run, request)
+            report = _evolve(run, schedule, request, is_foreign=saved_method(start) != "sph")
+        if run.physics.gravity:
+            report["notes"] += reporting.gravity_notes(start, gravity)
+        reporting.tell(report, json, _DOUBTFUL_ENERGY_ERROR, "Lower --courant or --theta.")
 
 
 def _start(
@@ -96,12 +108,15 @@ def _start(
     mass: float | None,
     weight: float | None,
     decimal: str | None,
+    group: DeviceGroup,
 ) -> Particles:
     if mass is not None and name != _STAR:
         raise LabError(f"--mass is for {_STAR}.")
     if name in _PROBLEMS:
         star = {"mass": mass, "electron_weight": weight} if name == _STAR else {}
-        return _PROBLEMS[name](_PARTICLES if count is None else count, **only_given(star))
+        count = _PARTICLES if count is None else count
+        check_run_fits(count, "sph", group)
+        return _PROBLEMS[name](count, **only_given(star))
     if str(file) == file.stem and not file.exists():
         raise unknown("problem or file", str(file), _PROBLEMS)
     if count is not None:
@@ -109,18 +124,20 @@ def _start(
     return read_particles(file, decimal=decimal)
 
 
-def _evolve(run: Sph, stops: runs.Stops, is_foreign: bool) -> dict[str, Any]:
+def _evolve(
+    run: Sph, schedule: saving.Schedule, request: StopRequest, is_foreign: bool
+) -> dict[str, Any]:
     before, phases, heat = run.energy(), run.phase_ms, run.particles.internal_energy
     notes = []
     if is_foreign and heat is not None and heat.any() and (cold := np.count_nonzero(heat == 0)):
         notes.append(f"{cold:,} particles had no internal energy, and were taken as cold gas.")
-    split = runs.advance_through(run, stops)
+    split = schedule.follow(run, request)
     phases = {phase: total - phases[phase] for phase, total in run.phase_ms.items()}
     if run.bisected:
         notes.append(f"A smoothing length was found by bisection {run.bisected:,} times.")
     if run.unsolved:
         notes.append(f"A smoothing length had no solution {run.unsolved:,} times.")
-    report = runs.report_on(run, before, split)
+    report = reporting.report_on(run, before, split)
     return report | {
         "half_mass_radius": run.half_mass_radius,
         **run.physics.settings,

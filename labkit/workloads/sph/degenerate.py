@@ -86,6 +86,12 @@ def _integrated(central_x: float, electron_weight: float) -> Star:
 
 
 @cache
+def chandrasekhar_limit(electron_weight: float) -> float:
+    """In solar masses."""
+    return _integrated(_CENTRAL_X[1], electron_weight).mass / SOLAR_MASS
+
+
+@cache
 def hydrostatic_star(solar_masses: float, electron_weight: float = 2.0) -> Star:
     if not 1 <= electron_weight <= 3:
         raise LabError(f"electron_weight is {electron_weight}; it must be from 1 to 3. 2 is usual.")
@@ -94,7 +100,7 @@ def hydrostatic_star(solar_masses: float, electron_weight: float = 2.0) -> Star:
         return _integrated(math.exp(log_x), electron_weight).mass / SOLAR_MASS
 
     ends = np.log(_CENTRAL_X)
-    lightest, limit = map(mass_at, ends)
+    lightest, limit = mass_at(ends[0]), chandrasekhar_limit(electron_weight)
     if solar_masses >= limit:
         raise LabError(
             f"a white dwarf of {solar_masses:g} solar masses cannot exist: above the Chandrasekhar "

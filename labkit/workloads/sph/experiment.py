@@ -1,5 +1,6 @@
 """`sph`: one whole step of a white dwarf, with gravity."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -15,7 +16,7 @@ from labkit.workloads.particles import Particles
 from labkit.workloads.particles.experiments import SplitExperiment, count_parameter
 from labkit.workloads.sph.fluid import parcels_of
 from labkit.workloads.sph.physics import NEIGHBOURS, Physics
-from labkit.workloads.sph.problems import white_dwarf
+from labkit.workloads.sph.problems import TooFewParticles, white_dwarf
 from labkit.workloads.sph.reference import density_at
 from labkit.workloads.sph.stepper import PHASES, Stepper
 from labkit.workloads.tree import trials
@@ -106,7 +107,9 @@ class SphExperiment(SplitExperiment):
         )
 
     def prepare(self, workbench: Workbench, config: Config) -> Case:
-        star = workbench.keep("star", config["n"], lambda: white_dwarf(config["n"]))
+        # A step is timed here, and the star's radius does not matter.
+        with warnings.catch_warnings(action="ignore", category=TooFewParticles):
+            star = workbench.keep("star", config["n"], lambda: white_dwarf(config["n"]))
         group = device_counts.device_group_for(workbench.device, config)
         tuning = replace(default_tuning(workbench.device.info), block=config["block"])
         steps = StarSteps(group, star, config["neighbours"], tuning)

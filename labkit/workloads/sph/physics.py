@@ -67,7 +67,9 @@ class Physics:
         chosen |= only_given(given)
         if "box" in chosen:
             chosen.setdefault("gravity", 0.0)
-        elif "softening" not in chosen:
+        else:
+            chosen.setdefault("gravity", particles.settings.get("gravity", cls.gravity))
+        if "box" not in chosen and "softening" not in chosen:
             chosen["softening"] = _usual_softening(particles.position)
         return cls(**chosen)
 

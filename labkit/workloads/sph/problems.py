@@ -1,12 +1,15 @@
 """The built-in problems. Each gives particles that carry their own physics, for `Sph`."""
 
 import math
+import warnings
+from dataclasses import replace
 
 import numpy as np
 
 from labkit.errors import LabError
-from labkit.workloads.particles.state import MOST_PARTICLES, Particles
-from labkit.workloads.sph.degenerate import G, hydrostatic_star
+from labkit.workloads.particles.header import CGS
+from labkit.workloads.particles.state import MOST_PARTICLES, Particles, check_room
+from labkit.workloads.sph.degenerate import G, chandrasekhar_limit, hydrostatic_star
 from labkit.workloads.sph.physics import Physics
 
 LEAST_PARTICLES = 500
@@ -15,15 +18,31 @@ _OFF_CENTRE = (0.14, 0.18, 0.23)
 _SEDOV_BOX = 0.4
 
 
+class TooFewParticles(UserWarning):
+    pass
+
+
 def white_dwarf(count: int, mass: float = 0.9, electron_weight: float = 2.0) -> Particles:
-    """A cold star of `mass` suns on its hydrostatic profile, in grams, centimetres and seconds."""
+    """A cold star of `mass` suns on its hydrostatic profile, in grams, centimetres and seconds.
+
+    `electron_weight` is the number of nucleons for each electron. Too few particles for the mass
+    draw a warning that says how many it needs.
+    """
     star = hydrostatic_star(mass, electron_weight)
     directions, shares = _ball(count)
+    if count < (needed := _particles_needed(mass / chandrasekhar_limit(electron_weight))):
+        warnings.warn(
+            f"a white dwarf of {mass:g} suns needs {needed:,} particles or more. With {count:,}, "
+            "its core is poorly resolved, and the star swells well beyond its true radius.",
+            TooFewParticles,
+            stacklevel=2,
+        )
     spacing = math.cbrt(star.mass / count / star.densities[0])
     physics = Physics(
         "degenerate", electron_weight=electron_weight, gravity=G, softening=spacing / 4
     )
-    return _at_rest(star.mass, directions * star.radius_holding(shares)[:, None], None, physics)
+    position = directions * star.radius_holding(shares)[:, None]
+    return replace(_at_rest(star.mass, position, None, physics), header=CGS)
 
 
 def evrard(count: int) -> Particles:
@@ -65,11 +84,22 @@ def sedov(count: int) -> Particles:
     return _at_rest(_SEDOV_BOX**3, position, heat, Physics(gamma=1.4, gravity=0, box=_SEDOV_BOX))
 
 
+def _particles_needed(share_of_limit: float) -> int:
+    """To two digits. Near the limit, a small error in gravity makes a large one in the radius.
+
+    The law is fitted to the runs in docs/sph.md.
+    """
+    needed = 950 / (1 - share_of_limit) ** 1.35
+    unit = 10 ** (int(math.log10(needed)) - 1)
+    return unit * math.ceil(needed / unit)
+
+
 def _check(count: int) -> None:
     if not LEAST_PARTICLES <= count <= MOST_PARTICLES:
         raise LabError(
             f"this problem takes {LEAST_PARTICLES} to {MOST_PARTICLES:,} particles, not {count:,}."
         )
+    check_room(count, "this problem")
 
 
 def _at_rest(

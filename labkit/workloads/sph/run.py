@@ -1,7 +1,6 @@
 """An SPH run, as its users see it."""
 
 import math
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -57,7 +56,9 @@ class Sph(SharedStepRun):
                 "these particles have no internal energy, so they are not an ideal gas. Give a "
                 "snapshot with gas, a table with a column u, or another equation of state."
             )
-        super().__init__(particles, max_steps, device, devices)
+        super().__init__(
+            particles, max_steps, device, devices, periodic=self.physics.box is not None
+        )
         self.progress = StepProgress(particles.time)
         tuning = default_tuning(self.device_group.devices[0].info)
         self._stepper = Stepper(TreeDevices(self.device_group), particles, self.physics, tuning)
@@ -114,23 +115,32 @@ class Sph(SharedStepRun):
         """Let a star settle under friction, and leave it at rest. The run's clock stands still.
 
         A dynamical time is √(R³ / GM), where R is the distance to the farthest particle.
+        After `stop`, the star is left in motion, and its `settings` say how long to `relax` yet.
         """
         if not 0 <= dynamical_times < math.inf:
             raise LabError(f"cannot relax for {dynamical_times} dynamical times; give 0 or more.")
         if not self.physics.gravity:
             raise LabError("only a gas that gravity holds together can relax.")
-        pull = self.physics.gravity * self.particles.mass.sum()
-        unit = math.sqrt(self.radii.max() ** 3 / pull)
+        unit = self._dynamical_time()
         until = dynamical_times * unit
 
         def damped(dt: float) -> None:
             self._step(dt, math.exp(-3 * dt / unit))  # about critical for the slowest pulsation
 
-        self._follow(self._steps_from(StepProgress(0.0), until, damped), until, watch)
+        now = self._follow(self._steps_from(StepProgress(0.0), until, damped), until, watch)
         self._store(self.progress.time)
-        self._parcels["velocity"] = 0
-        self._restart_cold()
+        if self._stopping and now.time < until:
+            left = (until - now.time) / self._dynamical_time()
+            self.particles = replace(
+                self.particles, settings=self.physics.settings | {"relax": left}
+            )
+        else:
+            self._parcels["velocity"] = 0
+            self._restart_cold()
         return self.particles
+
+    def _dynamical_time(self) -> float:
+        return math.sqrt(self.radii.max() ** 3 / (self.physics.gravity * self.particles.mass.sum()))
 
     def _longest_step(self) -> float:
         return self._stepper.longest_step
@@ -138,14 +148,13 @@ class Sph(SharedStepRun):
     def _step(self, dt: float, kept: float = 1.0) -> None:
         stepper = self._stepper
         stepper.step(dt, kept)
-        if stepper.unsolved and not self.unsolved and self.device_group.ranks.rank == 0:
+        if stepper.unsolved and not self.unsolved:
             first = np.argmax(stepper.read()[1]["outcome"] & UNSOLVED)
-            warnings.warn(
+            self._warn(
                 f"no smoothing length gives {self.physics.neighbours:g} neighbours' mass for "
                 f"{stepper.unsolved:,} of the particles, such as {self.particles.name(int(first))}"
                 ": they coincide, or there is too little gas within reach. Each keeps the nearest "
-                "length allowed, and stays in the run.",
-                stacklevel=2,
+                "length allowed, and stays in the run."
             )
         self.bisected += stepper.bisected
         self.unsolved += stepper.unsolved
@@ -170,6 +179,8 @@ class Sph(SharedStepRun):
             velocity=parcels["velocity"],
             time=time,
             internal_energy=parcels["heat"],
+            density=parcels["density"],
+            smoothing_length=parcels["support"],
             settings=self.physics.settings,
         )
         self._parcels = parcels

@@ -8,7 +8,7 @@ import numpy as np
 
 from labkit.devices import Array
 from labkit.errors import LabError
-from labkit.workloads.particles.gravity import Energy, energy, kinetic_energy
+from labkit.workloads.particles.gravity import Energy, check_stated_gravity, energy, kinetic_energy
 from labkit.workloads.particles.progress import StepProgress
 from labkit.workloads.particles.run import Where, check_eta
 from labkit.workloads.particles.shared_steps import MAX_STEPS, SharedStepRun
@@ -59,7 +59,9 @@ class Leapfrog(SharedStepRun):
         if dt is not None and not 0 < dt < math.inf:
             raise LabError(f"dt is {dt}; it must be a positive time.")
         self.law, self.eta, self.dt = Law(theta, softening, gravity, bool(quadrupole)), eta, dt
+        check_stated_gravity(particles, gravity)
         super().__init__(particles, max_steps, device, devices)
+        self.particles = replace(self.particles, settings={"method": "tree", **self.settings})
         self.progress = StepProgress(particles.time)
         tree_devices = TreeDevices(self.device_group)
         tuning = default_tuning(self.device_group.devices[0].info)
@@ -100,7 +102,6 @@ class Leapfrog(SharedStepRun):
             position=device.download(self._field.trees[0].position),
             velocity=device.download(self._arrays[0].velocity),
             time=time,
-            settings={"method": "tree", **self.settings},
         )
 
     def _longest_step(self) -> float:

@@ -38,10 +38,11 @@ def test_a_cluster_keeps_its_energy_on_steps_that_are_powers_of_two(device):
     assert run.progress.pairs == 203 * (run.steps_taken.sum() + 203)
 
 
-def test_the_error_falls_at_fourth_order(device):
+@pytest.mark.parametrize("tuning", [None, Tuning(1, 1, 1)], ids=["few", "cluster"])
+def test_the_error_falls_at_fourth_order(device, tuning):
     start, errors, steps = kepler(0.5), [], []
     for eta in 0.004, 0.001, 0.00025:
-        run = Hermite(start, precision="double", eta=eta, device=device)
+        run = Hermite(start, precision="double", eta=eta, device=device, tuning=tuning)
         errors.append(abs(run.advance(2 * np.pi).position - start.position).max())
         steps.append(run.steps_taken.max())
     assert np.polyfit(np.log(steps), np.log(errors), 1)[0] == pytest.approx(-4, abs=0.3)
@@ -111,7 +112,10 @@ def test_rounding_does_not_shrink_the_step_where_forces_cancel(device, precision
         for z in (turn, 1j * turn)
     )
     run = Hermite(
-        Particles([1] + 7 * [1e-3], position, velocity), precision=precision, device=device
+        Particles([1] + 7 * [1e-3], position, velocity),
+        precision=precision,
+        eta=4e-4,
+        device=device,
     )
     assert energy_error(run, 3) < 1e-7
     assert run.steps_taken[0] <= run.steps_taken[1] < 500
@@ -170,10 +174,14 @@ def test_several_devices_agree_with_one(device, devices, precision, tolerance):
 
 
 def test_more_devices_than_particles(cpu):
-    one, three = (Hermite(kepler(0), device=cpu, devices=n).advance(0.1) for n in (1, 3))
+    one, three = (
+        Hermite(kepler(0), precision="double-single", device=cpu, devices=n).advance(0.1)
+        for n in (1, 3)
+    )
     np.testing.assert_allclose(three.frame, one.frame, atol=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore:.*too close")
 @pytest.mark.parametrize("precision", PRECISIONS)
 def test_a_collision_names_the_pair_and_the_time(device, precision):
     start = Particles([0, 1, 1], [[50, 0, 0], [3, 0, 0], [4, 0, 0]], np.zeros((3, 3)))

@@ -15,12 +15,12 @@ VELOCITY = -POSITION - 1
 
 def gadget(order, real="f4", labelled=False, files=1):
     header = struct.pack(f"{order}6I6dd", 2, 1, 0, 0, 2, 0, 0, 0.5, 0, 0, 0, 0, 1.5)
-    header = (header.ljust(124, b"\0") + struct.pack(f"{order}i", files)).ljust(256, b"\0")
+    header = (header.ljust(124, b"\0") + struct.pack(f"{order}id", files, 50)).ljust(256, b"\0")
     blocks = {
         b"HEAD": header,
         b"POS ": POSITION.astype(order + real).tobytes(),
         b"VEL ": VELOCITY.astype(order + real).tobytes(),
-        b"ID  ": np.arange(5, dtype=f"{order}u4").tobytes(),
+        b"ID  ": np.arange(9, 4, -1, dtype=f"{order}u4").tobytes(),
         b"MASS": MASS[[0, 1, 3, 4]].astype(order + real).tobytes(),
         b"U   ": np.array([7, 8], order + real).tobytes(),
     }
@@ -73,13 +73,17 @@ def assert_is_the_sample(particles):
 def test_gadget(tmp_path, order, real, labelled):
     particles = read(tmp_path, gadget(order, real, labelled))
     assert_is_the_sample(particles)
+    assert (particles.ids.tolist(), particles.types.tolist()) == ([9, 8, 7, 6, 5], [0, 0, 1, 4, 4])
+    assert particles.header == {"BoxSize": 50}
     assert particles.internal_energy.tolist() == [7, 8, 0, 0, 0]
 
 
 @pytest.mark.parametrize("order", "<>")
 @pytest.mark.parametrize("padding", [bytes(4), b"junk", b""])
 def test_tipsy(tmp_path, order, padding):
-    assert_is_the_sample(read(tmp_path, tipsy(order, padding)))
+    particles = read(tmp_path, tipsy(order, padding))
+    assert_is_the_sample(particles)
+    assert particles.types.tolist() == [0, 0, 1, 4, 4]
 
 
 @pytest.mark.parametrize("order", "<>")

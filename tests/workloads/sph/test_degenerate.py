@@ -30,6 +30,7 @@ def test_the_cold_energy_is_the_electrons_kinetic_energy(x):
     assert degenerate.cold_energy(np.array(unit * x**3), 2) == pytest.approx(expected, rel=1e-7)
 
 
+@pytest.mark.filterwarnings("ignore:a white dwarf")
 def test_a_mass_above_the_limit_is_refused_with_the_reason():
     with pytest.raises(LabError, match=r"Chandrasekhar limit, 1\.456 .* pressure cannot hold"):
         white_dwarf(1000, 1.46)

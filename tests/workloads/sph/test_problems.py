@@ -1,5 +1,7 @@
 """Whole runs, against exact solutions and conservation laws. A GPU takes more particles."""
 
+import warnings
+
 import numpy as np
 import pytest
 
@@ -83,3 +85,22 @@ def test_an_interrupted_run_goes_on_from_its_last_stop(cpu):
     np.testing.assert_allclose(
         run.advance(0.2).position, undisturbed.advance(0.2).position, 0, 1e-6
     )
+
+
+@pytest.mark.parametrize(
+    ("mass", "weight", "needed"), [(1.3, 2, 20_000), (0.9, 2, 3500), (1.1, 2.15, 16_000)]
+)
+def test_a_star_with_too_few_particles_says_how_many_it_needs(mass, weight, needed):
+    with pytest.warns(UserWarning, match=f"needs {needed:,} particles"):
+        white_dwarf(2000, mass, weight)
+    with warnings.catch_warnings(action="error"):
+        white_dwarf(needed, mass, weight)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error")
+def test_a_star_with_just_enough_particles_keeps_its_radius(cpu):
+    star, run = hydrostatic_star(0.6), Sph(white_dwarf(2000, 0.6), device=cpu)
+    run.relax()
+    run.advance(3 * star.dynamical_time)
+    assert run.half_mass_radius == pytest.approx(star.radius_holding(0.5), rel=0.07)

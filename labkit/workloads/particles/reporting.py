@@ -1,30 +1,17 @@
-"""What the commands that run particles share: when to save, progress, and the report's end."""
+"""What the commands that run particles print: their progress, and the report at the end."""
 
 import math
 import sys
 import time
 import warnings
-from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from labkit.commands.common import print_json
-from labkit.commands.outputs import check_output
-from labkit.errors import LabError
 from labkit.parallel import TimeSplit, world
-from labkit.workloads.particles import write_particles
-from labkit.workloads.particles.files import writer_for
+from labkit.workloads.particles import Particles
 from labkit.workloads.particles.progress import BlockProgress, ProgressCallback, StepProgress
 from labkit.workloads.particles.run import Run
 
-Until = Annotated[float, typer.Option(help="The time to stop at. 0 only reads and measures.")]
-Out = Annotated[Path | None, typer.Option(help="Save the end as .csv or .hdf5.")]
-Every = Annotated[float | None, typer.Option(help="Also save at multiples of this.")]
-Devices = Annotated[int, typer.Option(help="Devices in each process or MPI rank.")]
-Stops = list[tuple[float, Path | None]]
-
-_MOST_SNAPSHOTS = 100_000
 _PROGRESS = {
     StepProgress: "{steps:,} steps, the last of {step:.2g}",
     BlockProgress: "{block_steps:,} block steps, shortest step {shortest_step:.2g}",
@@ -33,41 +20,6 @@ _WORK = {
     "steps": "{steps:,} steps",
     "block_steps": "{block_steps:,} block steps and {pairs:.3g} pairs",
 }
-
-
-def stops(source: Path, start: float, until: float, every: float | None, out: Path | None) -> Stops:
-    """Each time to stop at, and where to save it. An `until` of 0 means the start.
-
-    Snapshots are numbered by their time, so that the numbers carry on in a continued run.
-    """
-    until = until or start
-    if not start <= until < math.inf:
-        raise LabError(f"--until is {until}; it must be 0, or finite and from t = {start} on.")
-    if out:
-        writer_for(out)
-        check_output(out, source)
-    if every is None:
-        return [(until, out)]
-    if not out:
-        raise LabError("--every needs --out, which names the snapshots.")
-    if not 0 < every < math.inf or (until - start) / every > _MOST_SNAPSHOTS:
-        raise LabError(f"--every is {every}; it must be positive, for {_MOST_SNAPSHOTS:,} at most.")
-    # A multiple that misses either end by rounding alone is that end.
-    numbers = range(math.floor(start / every + 1e-9) + 1, math.floor(until / every + 1e-9) + 1)
-    saves = [(min(n * every, until), out.with_stem(f"{out.stem}-{n:04}")) for n in numbers]
-    for path in (path for _, path in saves if path.exists()):
-        check_output(path, source)
-    return [*saves, (until, out)]
-
-
-def advance_through(run: Run, stops: Stops) -> TimeSplit:
-    watch = progress_line(stops[-1][0])
-    run.device_group.clock.restart()
-    for stop, path in stops:
-        reached = run.advance(stop, watch)
-        if path and world().rank == 0:
-            write_particles(reached, path)
-    return run.device_group.clock.read()
 
 
 def progress_line(until: float | None, doing: str = "") -> ProgressCallback:
@@ -91,6 +43,18 @@ def progress_line(until: float | None, doing: str = "") -> ProgressCallback:
             )
 
     return show
+
+
+def gravity_notes(start: Particles, given: float | None) -> list[str]:
+    """Where G came from, for a Gadget file that labkit did not write."""
+    if given is not None or "BoxSize" not in start.header or set(start.settings) - {"gravity"}:
+        return []
+    if "gravity" in start.settings:
+        return [f"G = {start.settings['gravity']:g} is the file's own."]
+    return [
+        "The file states no units, so G = 1. If they are Gadget's usual kpc, 1e10 suns and km/s, "
+        "give --gravity 43007.1."
+    ]
 
 
 def report_on(run: Run, before: Any, split: TimeSplit) -> dict[str, Any]:
