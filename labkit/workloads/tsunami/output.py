@@ -1,16 +1,33 @@
-"""A finished run as an xarray dataset, which saves as NetCDF."""
+"""A run as an xarray dataset, which saves as NetCDF, and the way back from one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import xarray as xr
 
+from labkit.errors import LabError
+from labkit.files.paths import user_path
 from labkit.workloads.tsunami.bathymetry.conditioning import Conditioned
 from labkit.workloads.tsunami.gauges import first_crest
-from labkit.workloads.tsunami.scheme.problem import Problem
+from labkit.workloads.tsunami.job import Job
+from labkit.workloads.tsunami.scheme.strip import NOT_YET
 
-FORMAT = 1
+# Format 1 lacks `given_depth`, `stopped` and most of the settings.
+FORMAT = 2
+_SETTINGS = (
+    "hours",
+    "pictures",
+    "edges",
+    "courant",
+    "arrival_m",
+    "precision",
+    "min_depth_m",
+    "min_depth_limit_m",
+    "remarks",
+)
+_FIELDS = ("east_velocity", "north_velocity", "surface")
 _AXIS_UNITS = {"lon": "degrees_east", "lat": "degrees_north", "x": "m", "y": "m"}
 
 
@@ -18,40 +35,40 @@ _AXIS_UNITS = {"lon": "degrees_east", "lat": "degrees_north", "x": "m", "y": "m"
 class Outcome:
     """What came off the devices. `traces` has a row a gauge and a column a step, from step 0."""
 
-    problem: Problem
+    dt: float
     fields: np.ndarray
     peaks: np.ndarray
     arrival_steps: np.ndarray
     traces: np.ndarray
-    frame_steps: np.ndarray
-    frames: Sequence[np.ndarray]
+    frames: Mapping[int, np.ndarray]
+    stopped: bool
+
+    @property
+    def steps(self) -> int:
+        return self.traces.shape[1] - 1
 
 
 def dataset(
-    grid: xr.DataArray,
-    places: np.ndarray,
-    bottom: Conditioned,
-    outcome: Outcome,
-    notes: Sequence[str],
-    ran_on: Mapping[str, object],
+    job: Job, bottom: Conditioned, outcome: Outcome, ran_on: Mapping[str, object]
 ) -> xr.Dataset:
-    problem, step_minutes = outcome.problem, outcome.problem.dt / 60
-    minutes = np.arange(outcome.traces.shape[1]) * step_minutes
+    grid, places, step_minutes = job.grid, job.places, outcome.dt / 60
+    minutes = np.arange(outcome.steps + 1) * step_minutes
     crests = np.array([first_crest(minutes, trace) for trace in outcome.traces]).reshape(-1, 2)
     arrivals = np.where(outcome.arrival_steps >= 0, outcome.arrival_steps * step_minutes, np.nan)
-    frames = np.array(outcome.frames, np.float32).reshape(-1, *grid.shape)
+    frames = np.array(list(outcome.frames.values()), np.float32).reshape(-1, *grid.shape)
 
     def described(dims: object, values: np.ndarray, units: str, text: str) -> xr.Variable:
         return xr.Variable(dims, values, {"units": units, "long_name": text})
 
     def at_sea(values: np.ndarray, units: str, text: str) -> xr.Variable:
         dims = ("frame_minutes", *grid.dims)[-values.ndim :]
-        return described(dims, np.where(problem.depth > 0, values, np.nan), units, text)
+        return described(dims, np.where(bottom.depth > 0, values, np.nan), units, text)
 
     variables = {
-        "depth": at_sea(problem.depth, "m", "depth after conditioning"),
-        "deepened": at_sea(problem.depth - grid.to_numpy(), "m", "added by conditioning"),
-        "initial_surface": at_sea(problem.surface, "m", "sea surface at the start"),
+        "given_depth": described(grid.dims, grid.to_numpy(), "m", "depth before conditioning"),
+        "depth": at_sea(bottom.depth, "m", "depth after conditioning"),
+        "deepened": at_sea(bottom.depth - grid.to_numpy(), "m", "added by conditioning"),
+        "initial_surface": at_sea(job.surface, "m", "sea surface at the start"),
         "surface": at_sea(outcome.fields[2], "m", "sea surface at the end"),
         "east_velocity": at_sea(outcome.fields[0], "m s-1", "eastward current at the end"),
         "north_velocity": at_sea(outcome.fields[1], "m s-1", "northward current at the end"),
@@ -70,17 +87,66 @@ def dataset(
         f"gauge_{up}": described("gauge", places[:, 1], _AXIS_UNITS[up], "gauge position"),
         "minutes": described("minutes", minutes, "min", "time since the start"),
         "frame_minutes": described(
-            "frame_minutes", outcome.frame_steps * step_minutes, "min", "time since the start"
+            "frame_minutes", minutes[list(outcome.frames)], "min", "time since the start"
         ),
     }
     attributes = {
         "format": FORMAT,
-        "steps": len(minutes) - 1,
-        "time_step_s": problem.dt,
-        "min_depth_m": bottom.min_depth_m,
+        "steps": outcome.steps,
+        "stopped": int(outcome.stopped),
+        "time_step_s": outcome.dt,
+        **{name: getattr(job, name) for name in _SETTINGS},
         "dried_cells": bottom.dried_cells,
         "deepened_cells": bottom.deepened_cells,
-        "notes": " ".join([*notes, str(bottom)]),
+        "notes": f"{job.remarks} {bottom}".strip(),
         **ran_on,
     }
     return xr.Dataset(variables, coordinates, attributes)
+
+
+def restored(run: xr.Dataset | str | Path) -> tuple[Job, Outcome]:
+    """What a saved run was asked to do, and how far it got."""
+    if isinstance(run, xr.Dataset):
+        return _restored(run, "the dataset")
+    if not (path := user_path(run)).is_file():
+        raise LabError(f"there is no file {run}.")
+    try:
+        with xr.open_dataset(path, engine="netcdf4", decode_times=False) as opened:
+            return _restored(opened, str(run))
+    except (OSError, RuntimeError) as error:
+        raise _no_run(str(run), "it is not NetCDF, or it is damaged") from error
+
+
+def _restored(run: xr.Dataset, name: str) -> tuple[Job, Outcome]:
+    def whole(variable: str) -> np.ndarray:
+        return run[variable].fillna(0).to_numpy()
+
+    if "gauge_height" in run and (found := run.attrs.get("format", FORMAT)) != FORMAT:
+        raise LabError(
+            f"{name} is a run in format {found}, and this labkit can go on only from format "
+            f"{FORMAT}. Start again from its grid and source."
+        )
+    try:
+        grid, dt = run["given_depth"].load(), float(run.attrs["time_step_s"])
+        places = np.column_stack([run[f"gauge_{axis}"] for axis in reversed(grid.dims)])
+        settings = {key: np.asarray(run.attrs[key]).item() for key in _SETTINGS}
+        job = Job(grid, whole("initial_surface"), places, **settings)
+        arrivals, pictured = (
+            (run[variable].astype(float) * 60 / dt).round().fillna(NOT_YET).to_numpy().astype(int)
+            for variable in ("arrival_minutes", "frame_minutes")
+        )
+        fields = np.stack([whole(variable) for variable in _FIELDS])
+        frames = dict(zip(pictured.tolist(), whole("frames"), strict=True))
+        traces, stopped = whole("gauge_height"), bool(run.attrs["stopped"])
+        outcome = Outcome(dt, fields, whole("max_height"), arrivals, traces, frames, stopped)
+        if outcome.steps != run.attrs["steps"]:
+            raise _no_run(name, "some of its minutes were cut out")
+    except KeyError as error:
+        raise _no_run(name, "some of a run's variables or attributes are missing") from error
+    return job, outcome
+
+
+def _no_run(name: str, reason: str) -> LabError:
+    return LabError(
+        f"{name} is no tsunami run to go on from: {reason}. A new run needs a grid and a source."
+    )

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import xarray as xr
@@ -10,44 +11,44 @@ import xarray as xr
 from labkit.devices import Device
 from labkit.errors import LabError, unknown
 from labkit.parallel import DeviceGroup, open_device_group
-from labkit.workloads.tsunami.bathymetry.conditioning import Conditioned, condition, cut_offs
-from labkit.workloads.tsunami.bathymetry.coordinates import SPHERE, axes, circles_globe, spacing
+from labkit.workloads.tsunami.bathymetry.conditioning import Conditioned, condition, cut_off_range
+from labkit.workloads.tsunami.bathymetry.coordinates import axes, circles_globe
 from labkit.workloads.tsunami.bathymetry.resampling import even_grid
 from labkit.workloads.tsunami.gauges import gauge_places, locate
-from labkit.workloads.tsunami.output import Outcome, dataset
+from labkit.workloads.tsunami.job import Job
+from labkit.workloads.tsunami.output import Outcome, dataset, restored
 from labkit.workloads.tsunami.scheme.kernel_shape import (
     MAX_STEPS,
     KernelShape,
     default_kernel_shape,
 )
-from labkit.workloads.tsunami.scheme.problem import EARTH_RADIUS_M, Problem, longest_step
-from labkit.workloads.tsunami.scheme.stepper import Stepper
+from labkit.workloads.tsunami.scheme.stepper import HALO_ROWS, Stepper
 from labkit.workloads.tsunami.scheme.strip import DRAINED_AT_START, RecordPlan
 from labkit.workloads.tsunami.sources.surface import Source, first_surface, source_notes
 
 EDGES = ("open", "wall")
-# Arrival steps are kept as single-precision numbers, which count exactly up to 2²⁴.
-MOST_STEPS = 10_000_000
 MOST_KEPT_VALUES = 1_000_000_000
-_STEPS_BETWEEN_CHECKS = 240
+# Between two looks for a drained cell or a request to stop: seconds on a CPU, and on a GPU long
+# enough that the wait for the answer does not show.
+_CELL_STEPS_BETWEEN_CHECKS = 500_000_000
+_MOST_STEPS_BETWEEN_CHECKS = 240
 
 Progress = Callable[[int, int], object]
+Stop = Callable[[], bool]
 
 
 class Drained(LabError):
     """A cell ran dry or stopped being a number."""
 
 
-@dataclass(frozen=True, eq=False)
-class _Job:
-    grid: xr.DataArray
-    surface: np.ndarray
-    places: np.ndarray
-    seconds: float
-    frames: int
-    edges: str
-    courant: float
-    arrival_m: float
+@dataclass(frozen=True)
+class _Means:
+    """How a job is run, which does not change its result."""
+
+    group: DeviceGroup
+    kernel: str | None
+    progress: Progress | None
+    stop: Stop | None
 
 
 def simulate(
@@ -67,6 +68,7 @@ def simulate(
     device: Device | str | None = None,
     devices: int = 1,
     progress: Progress | None = None,
+    stop: Stop | None = None,
 ) -> xr.Dataset:
     """Propagate a tsunami for `hours`. Coasts are walls, so there is no run-up.
 
@@ -75,6 +77,7 @@ def simulate(
     than `min_depth_m` becomes land; by default the cut-off suits the wave, and is raised if a cell
     drains. `frames` keeps that many pictures of the surface. A wave has arrived once the surface
     has moved by `arrival_m`. `progress` is called with the steps done and the steps in all.
+    `stop` is asked as often; if it says yes, the run so far is returned, for `resume`.
     """
     _check(hours, refine, frames, min_depth_m, edges, courant, arrival_m)
     places = gauge_places(gauges)
@@ -88,24 +91,37 @@ def simulate(
         )
     surface = first_surface(source, grid)
     notes += source_notes(source, grid)
-    job = _Job(grid, surface, places, 3600 * hours, int(frames), edges, courant, arrival_m)
-    group = open_device_group(device, devices)
-    shape = default_kernel_shape(
-        group.devices[0].info, (len(grid) // group.size, grid.shape[1]), kernel, precision
-    )
+    cut_offs = (min_depth_m, min_depth_m) if min_depth_m else cut_off_range(depths, surface)
+    settings = hours, int(frames), edges, courant, arrival_m, precision
+    job = Job(grid, surface, places, *settings, *cut_offs, " ".join(notes))
+    return _solve(job, None, _Means(open_device_group(device, devices), kernel, progress, stop))
 
-    tries = [min_depth_m] if min_depth_m else cut_offs(depths, surface)
-    for cut_off in tries:
-        bottom = condition(depths, cut_off, circles_globe(grid))
-        try:
-            outcome = _run(job, bottom, group, shape, progress)
-            break
-        except Drained:
-            if cut_off == tries[-1] or courant > 1:
-                raise
-            notes.append(f"A cell drained with a cut-off of {cut_off:.3g} m, so it was raised.")
-    ran_on = {"device": group.devices[0].info.name, "devices": group.size, "kernel": shape.kernel}
-    return dataset(grid, places, bottom, outcome, notes, ran_on | {"precision": precision})
+
+def resume(
+    run: xr.Dataset | str | Path,
+    hours: float | None = None,
+    *,
+    kernel: str | None = None,
+    device: Device | str | None = None,
+    devices: int = 1,
+    progress: Progress | None = None,
+    stop: Stop | None = None,
+) -> xr.Dataset:
+    """Go on with a result of `simulate`, or its file, until `hours` after the earthquake.
+
+    By default that is the time that it was asked to reach. The grid, source, gauges and time step
+    are the run's own, and the result covers the whole time. The keywords are those of `simulate`.
+    """
+    job, earlier = restored(run)
+    reached = min(earlier.steps * earlier.dt / 3600, job.hours)
+    if hours is not None:
+        if not reached <= hours < math.inf:
+            raise LabError(
+                f"hours is {hours}, and the run has reached {reached:g}. They count from its start."
+            )
+        job = replace(job, hours=hours)
+    means = _Means(open_device_group(device, devices), kernel, progress, stop)
+    return _solve(job, earlier if earlier.steps else None, means)
 
 
 def _check(
@@ -132,37 +148,29 @@ def _check(
             raise LabError(f"{name} is {value}, and must be {rule}.")
 
 
-def _discretised(job: _Job, depth: np.ndarray) -> tuple[Problem, int]:
-    """The sea, and an even number of steps that ends exactly on time."""
-    x, y = axes(job.grid)
-    dx, dy, curvature = np.full(len(y), spacing(x)), spacing(y), np.zeros(len(y))
-    if job.grid.dims == SPHERE:
-        dx = EARTH_RADIUS_M * np.radians(dx) * np.cos(np.radians(y))
-        dy, curvature = EARTH_RADIUS_M * math.radians(dy), np.tan(np.radians(y)) / EARTH_RADIUS_M
-    dt = job.courant * longest_step(depth, job.surface, dx, dy)
-    if job.seconds / dt > MOST_STEPS:
-        raise LabError(
-            f"{job.seconds / 3600:g} hours in steps of {dt:.3g} s is over the limit of "
-            f"{MOST_STEPS:,} steps. Are the grid's coordinates in the unit it was read in?"
-        )
-    # The sweeps swap order at each step, and their errors cancel in pairs.
-    steps = 2 * math.ceil(job.seconds / dt / 2)
-    dt = job.seconds / steps if steps else dt
-    return Problem(
-        depth, job.surface, dx, dy, curvature, dt, job.edges, circles_globe(job.grid)
-    ), steps
+def _solve(job: Job, earlier: Outcome | None, means: _Means) -> xr.Dataset:
+    group, (rows, columns) = means.group, job.grid.shape
+    info = group.devices[0].info
+    shape = default_kernel_shape(info, (rows // group.size, columns), means.kernel, job.precision)
+    ran_on = {"device": info.name, "devices": group.size, "kernel": shape.kernel}
+    while True:
+        bottom = condition(job.grid.to_numpy(), job.min_depth_m, circles_globe(job.grid))
+        try:
+            return dataset(job, bottom, _run(job, bottom, earlier, shape, means), ran_on)
+        except Drained:
+            if job.min_depth_m >= job.min_depth_limit_m or job.courant > 1:
+                raise
+        note = f"A cell drained with a cut-off of {job.min_depth_m:.3g} m, so it was raised."
+        raised = min(2 * job.min_depth_m, job.min_depth_limit_m)
+        job, earlier = replace(job, min_depth_m=raised, remarks=f"{job.remarks} {note}"), None
 
 
 def _run(
-    job: _Job,
-    bottom: Conditioned,
-    group: DeviceGroup,
-    shape: KernelShape,
-    progress: Progress | None,
+    job: Job, bottom: Conditioned, earlier: Outcome | None, shape: KernelShape, means: _Means
 ) -> Outcome:
-    problem, steps = _discretised(job, bottom.depth)
+    problem, steps = job.discretised(bottom.depth, earlier.dt if earlier else None)
     stations = locate(job.places, job.grid, problem.depth > 0)
-    if (kept := job.frames * problem.depth.size + steps * len(stations.cells)) > MOST_KEPT_VALUES:
+    if (kept := job.pictures * problem.depth.size + steps * len(stations.cells)) > MOST_KEPT_VALUES:
         raise LabError(
             f"the frames and gauges would hold {kept:,} values; the limit is "
             f"{MOST_KEPT_VALUES:,}. Ask for fewer."
@@ -172,27 +180,38 @@ def _run(
     if problem.periodic and problem.depth.shape[1] < MAX_STEPS:
         raise LabError(f"a grid that circles the globe needs {MAX_STEPS} columns. Refine it.")
 
-    stepper = Stepper(group, problem, shape, RecordPlan(stations.cells, job.arrival_m, steps))
-    pictured = np.unique(2 * np.linspace(steps / 2, 0, job.frames).round().astype(int))
-    frames, done = [], 0
-    for stop in sorted({*range(0, steps, _STEPS_BETWEEN_CHECKS), *pictured.tolist(), steps}):
-        stepper.advance(stop - done)
-        done = stop
+    stepper = Stepper(means.group, problem, shape, RecordPlan(stations.cells, job.arrival_m, steps))
+    done, frames = (earlier.steps, dict(earlier.frames)) if earlier else (0, {})
+    if earlier:
+        stepper.restore(done, earlier.fields, earlier.peaks, earlier.arrival_steps)
+    pictured = set((2 * np.linspace(steps / 2, 0, job.pictures).round().astype(int)).tolist())
+    checked = range(0, steps, _steps_between_checks(problem.depth.size))
+    for goal in sorted(step for step in {*checked, *pictured, steps} if step >= done):
+        stepper.advance(goal - done)
+        done = goal
         if stepper.drained():
             failures = np.where((events := stepper.events()) <= DRAINED_AT_START, events, -np.inf)
             step = DRAINED_AT_START - float(failures.max())
             raise _drained(job, bottom, int(failures.argmax()), step * problem.dt)
-        if stop in pictured:
-            frames.append(stepper.fields()[2].astype(np.float32))
-        if progress:
-            progress(done, steps)
-    traces = stations.blend(stepper.traces())
-    return Outcome(
-        problem, stepper.fields(), stepper.peaks(), stepper.events(), traces, pictured, frames
-    )
+        if done in pictured:
+            frames[done] = stepper.fields()[2].astype(np.float32)
+        if means.progress:
+            means.progress(done, steps)
+        if done < steps and means.stop and any(means.group.ranks.allgather(means.stop())):
+            break
+    traces = stations.blend(stepper.traces()[:, : done + 1])
+    if earlier:
+        traces[:, : earlier.steps + 1] = earlier.traces
+    maps = stepper.fields(), stepper.peaks(), stepper.events()
+    return Outcome(problem.dt, *maps, traces, frames, stopped=done < steps)
 
 
-def _drained(job: _Job, bottom: Conditioned, cell: int, seconds: float) -> Drained:
+def _steps_between_checks(cells: int) -> int:
+    steps = min(_CELL_STEPS_BETWEEN_CHECKS / cells, _MOST_STEPS_BETWEEN_CHECKS)
+    return HALO_ROWS * math.ceil(steps / HALO_ROWS)
+
+
+def _drained(job: Job, bottom: Conditioned, cell: int, seconds: float) -> Drained:
     (x, y), (row, column) = axes(job.grid), np.unravel_index(cell, job.grid.shape)
     cause = (
         f"The Courant number is {job.courant:g}, and the scheme is unstable above 1. Lower it."

@@ -27,3 +27,11 @@ def grid_of():
         return xr.DataArray(field + np.zeros((len(y), len(x))), {dims[0]: y, dims[1]: x}, dims)
 
     return make
+
+
+@pytest.fixture(scope="session")
+def beach(grid_of):
+    """A trough that runs onto a shelf, where it grows deeper than the water."""
+    x, y = np.arange(0, 6e4, 200), np.arange(3) * 200
+    depth = grid_of(lambda x, _: np.interp(x, [4e4, 4.6e4], [3000, 20.5]), x, y)
+    return depth, grid_of(lambda x, _: -10 * np.exp(-(((x - 1e4) / 2e4) ** 4)), x, y)

@@ -1,15 +1,36 @@
 import json
+import shlex
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 import xarray as xr
 
+from labkit.workloads.tsunami import read_faults, read_grid, simulate
+from labkit.workloads.tsunami.scheme.stepper import Stepper
+
 DEPTH_M, SPEED = 4000, np.sqrt(9.81 * 4000)
 SOURCE = """lon,lat,reference,depth_km,strike,dip,rake,length_km,width_km,slip_m
 178,0,top center,5,180,20,90,900,150,5
+"""
+TELLING = """
+import runpy, pathlib
+from labkit.workloads.tsunami import read_faults, read_grid, simulate
+from labkit.workloads.tsunami.scheme.stepper import Stepper
+
+advance = Stepper.advance
+
+def advance_and_tell(stepper, steps):
+    advance(stepper, steps)
+    if steps:
+        pathlib.Path("stepping").touch()
+
+Stepper.advance = advance_and_tell
+runpy.run_module("labkit", run_name="__main__")
 """
 
 
@@ -69,7 +90,8 @@ def test_the_source_may_be_a_surface(cli, inputs, tmp_path):
         ("--region=1,2,3", "is not W,E,S,N"),
         ("--region=10,20,-3,3", "misses"),
         ("--positive=down", "under land"),
-        ("--out=nowhere/run.nc", "a folder that exists"),
+        ("--out=nowhere/run.nc", "cannot write nowhere/run.nc"),
+        ("--out=.", "it is a folder"),
     ],
 )
 def test_bad_input_gets_one_message_and_status_2(tsunami, option, cause):
@@ -79,8 +101,98 @@ def test_bad_input_gets_one_message_and_status_2(tsunami, option, cause):
 
 
 def test_an_input_is_never_overwritten(tsunami, inputs):
-    assert "overwrite an input" in tsunami("--hours", 0, "--out", inputs[1]).err
+    assert "overwrite the input" in tsunami("--hours", 0, "--out", inputs[1]).err
     assert inputs[1].read_text() == SOURCE
+
+
+def test_an_output_is_checked_before_the_inputs_are_read(cli, tmp_path):
+    done = cli("tsunami", "no.asc", "no.csv", "--hours", 1, "--out", tmp_path / "no" / "run.nc")
+    assert "cannot write" in done.err
+
+
+def test_a_replaced_file_is_kept_unless_told_otherwise(tsunami, tmp_path):
+    out = tmp_path / "run.nc"
+    out.write_text("my notes")
+    assert "kept as run.old1.nc" in tsunami("--hours", 0, "--out", out).err
+    tsunami("--hours", 0.1, "--out", out, "--overwrite")
+    assert [path.read_text() for path in tmp_path.glob("run.old*")] == ["my notes"]
+    assert xr.load_dataset(out).hours == 0.1
+
+
+def test_a_write_that_fails_half_way_leaves_the_earlier_file(tsunami, tmp_path, monkeypatch):
+    def fill_the_disk(_, path):
+        path.write_bytes(b"\x89HDF")
+        raise RuntimeError("NetCDF: HDF error")
+
+    monkeypatch.setattr(xr.Dataset, "to_netcdf", fill_the_disk)
+    out = tmp_path / "run.nc"
+    out.write_text("my notes")
+    done = tsunami("--hours", 0, "--out", out, "--overwrite")
+    assert (done.status, out.read_text()) == (2, "my notes")
+    assert "cannot write" in done.err
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_saves_the_run_and_says_how_to_go_on(tsunami, cli, tmp_path, monkeypatch, number):
+    options, out = ["--hours", 12, "--gauge=182,0", "--frames", 5, "--json"], tmp_path / "a run.nc"
+    whole = tsunami(*options, "--out", tmp_path / "whole.nc")
+    advance = Stepper.advance
+
+    def advance_and_signal(stepper, steps):
+        advance(stepper, steps)
+        if steps:
+            signal.raise_signal(number)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Stepper, "advance", advance_and_signal)
+        stopped = tsunami(*options, "--out", out)
+    assert (stopped.status, stopped.out, out.exists()) == (128 + number, "", False)
+    again = shlex.split(stopped.err.partition("To go on: labkit ")[2])
+    assert cli(*again, "--device", "cpu").status == whole.status == 0
+    xr.testing.assert_allclose(
+        xr.load_dataset(out), xr.load_dataset(tmp_path / "whole.nc"), atol=1e-5
+    )
+
+
+def test_a_saved_run_takes_no_new_settings_and_a_grid_needs_a_source(tsunami, cli, inputs):
+    tsunami("--hours", 0.1, "--out", saved := inputs[0].with_name("run.nc"))
+    assert "--gauge is for a new run" in cli("tsunami", saved, "--hours", 1, "--gauge=182,0").err
+    assert "needs a grid and a source" in cli("tsunami", inputs[0], "--hours", 1).err
+
+
+@pytest.mark.slow
+def test_ranks_that_are_terminated_save_a_run_that_one_process_finishes(cli, inputs, tmp_path):
+    pytest.importorskip("mpi4py")
+    # Each rank says when it has begun to step, so that the signal is sure to come after that.
+    (tmp_path / "telling.py").write_text(TELLING)
+    mpiexec = [Path(sys.executable).with_name("mpiexec"), "-n", "2", sys.executable, "telling.py"]
+    options = ["--hours", "10000", "--gauge=182,0", "--device", "cpu", "--out", "run.nc"]
+    with subprocess.Popen([*mpiexec, "tsunami", *inputs, *options], cwd=tmp_path) as job:
+        while job.poll() is None and not (tmp_path / "stepping").exists():
+            time.sleep(0.1)
+        job.terminate()
+    stopped = xr.load_dataset(tmp_path / "run-stopped.nc")
+    assert (stopped.stopped, stopped.devices, job.returncode != 0) == (1, 2, True)
+
+    hours = stopped.minutes[-1].item() / 60 + 1
+    more = [tmp_path / "run-stopped.nc", "--hours", hours, "--out", tmp_path / "run.nc"]
+    cli("tsunami", *more, "--device", "cpu")
+    continued = xr.load_dataset(tmp_path / "run.nc")
+    depth, faults = read_grid(inputs[0]), read_faults(inputs[1])
+    seen = []
+    whole = simulate(
+        depth,
+        faults,
+        10000,
+        gauges=[(182, 0)],
+        device="cpu",
+        progress=lambda done, _: seen.append(done),
+        stop=lambda: seen[-1] >= continued.steps,
+    )
+    assert continued.steps > stopped.steps > 0
+    np.testing.assert_allclose(
+        continued.gauge_height, whole.gauge_height[:, : continued.steps + 1], atol=1e-6
+    )
 
 
 def test_three_ranks_give_what_one_process_gives(tsunami, inputs, tmp_path):

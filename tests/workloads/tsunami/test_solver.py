@@ -110,14 +110,6 @@ def test_the_crest_is_the_first_waves_and_not_the_highest():
     assert np.isnan(first_crest(np.arange(2.0), np.array([0, -1.0]))[1])
 
 
-@pytest.fixture(scope="module")
-def beach(grid_of):
-    """A trough that runs onto a shelf, where it grows deeper than the water."""
-    x, y = np.arange(0, 6e4, 200), np.arange(3) * 200
-    depth = grid_of(lambda x, _: np.interp(x, [4e4, 4.6e4], [3000, 20.5]), x, y)
-    return depth, grid_of(lambda x, _: -10 * np.exp(-(((x - 1e4) / 2e4) ** 4)), x, y)
-
-
 def test_a_run_that_drains_a_cell_names_it_whatever_the_kernel(beach, device):
     messages = set()
     for kernel in "plain", "multistep":

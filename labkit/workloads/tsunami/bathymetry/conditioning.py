@@ -56,12 +56,12 @@ def condition(depth: np.ndarray, min_depth_m: float, periodic: bool = False) -> 
     )
 
 
-def cut_offs(depth: np.ndarray, surface: np.ndarray) -> list[float]:
-    """The depths to try as the edge of land, in turn, until no cell drains.
+def cut_off_range(depth: np.ndarray, surface: np.ndarray) -> tuple[float, float]:
+    """The first depth to try as the edge of land, and the most that it may be raised to.
 
     The first is twice the source's height, and at least 10 m unless the whole sea is shallow.
     """
     deepest, tallest = float(depth.max()), float(np.abs(surface[depth > 0]).max())
     ceiling = min(_HIGHEST_CUT_OFF_M, deepest / 2)
     first = max(2 * tallest, min(_USUAL_CUT_OFF_M, deepest / 100))
-    return sorted({min(first * 2**doublings, ceiling) for doublings in range(4)})
+    return min(first, ceiling), min(8 * first, ceiling)

@@ -50,6 +50,11 @@ class Stepper:
                     strip.advance(min(between_exchanges, steps - done))
             self.device_group.exchange([strip.edges() for strip in self.strips])
 
+    def restore(self, step: int, fields: np.ndarray, peaks: np.ndarray, events: np.ndarray) -> None:
+        """Go on from `step` of another run, with what its methods of these names gave."""
+        for strip in self.strips:
+            strip.restore(step, fields, peaks, events)
+
     def fields(self) -> np.ndarray:
         """East velocity, north velocity and surface height, stacked."""
         return np.moveaxis(self.device_group.concatenate([s.fields() for s in self.strips]), 1, 0)

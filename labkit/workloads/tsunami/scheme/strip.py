@@ -81,6 +81,16 @@ class Strip:
         self.device.copy(self.state, state)
         self.done = 0
 
+    def restore(self, step: int, fields: np.ndarray, peaks: np.ndarray, events: np.ndarray) -> None:
+        """Go on from `step` of a run that recorded. The arrays are those of the whole sea."""
+        real = self.kernel_shape.real
+        state = np.stack([self._padded(field[self.held], real) for field in fields], axis=1)
+        state[:, 2] = departure(self.device.download(self.celerity) ** 2 / GRAVITY, state[:, 2])
+        self.device.write(self.state, state)
+        self.device.write(self._peaks, self._padded(peaks[self.held], real))
+        self.device.write(self._events, self._event_map(events[self.owned]))
+        self.done = step
+
     def spoil(self) -> None:
         """Fill the buffer that is written next with NaN, so that a skipped cell shows."""
         self.device.fill(self._spare, 0xFF)
@@ -115,15 +125,22 @@ class Strip:
         return self._probes, self.device.download(self._traces).T
 
     def _own(self, array: Array) -> np.ndarray:
+        return self._owned_part(self.device.download(array))
+
+    def _owned_part(self, held: np.ndarray) -> np.ndarray:
         first = self.owned.start - self.held.start
-        rows = self.device.download(array)[first : first + len(self.owned)]
-        return rows[..., self.wrap : self.wrap + self.width]
+        return held[first : first + len(self.owned), ..., self.wrap : self.wrap + self.width]
 
     def _padded(self, rows: np.ndarray, dtype: type[np.number]) -> np.ndarray:
         padded = np.zeros((len(rows), self.pitch), dtype)
         wrapped = np.pad(rows, ((0, 0), (self.wrap, self.wrap)), "wrap") if self.wrap else rows
         padded[:, : wrapped.shape[1]] = wrapped
         return padded
+
+    def _event_map(self, owned: np.ndarray | int) -> np.ndarray:
+        events = np.full((len(self.held), self.pitch), HALO_CELL, self.kernel_shape.real)
+        self._owned_part(events)[:] = owned
+        return events
 
     def _upload(self, problem: Problem) -> None:
         """A few rows at a time, so that a large sea needs no second copy on the host."""
@@ -164,12 +181,8 @@ class Strip:
         traces[0] = problem.surface[rows, columns]
 
         surface = np.where(problem.depth[self.held] > 0, problem.surface[self.held], 0)
-        events = np.full((len(self.held), self.pitch), HALO_CELL, real)
-        own = slice(self.owned.start - self.held.start, self.owned.stop - self.held.start)
-        events[own, self.wrap : self.wrap + self.width] = NOT_YET
-
         first = self._padded(surface, real)
-        self._peaks, self._events = upload(first), upload(events)
+        self._peaks, self._events = upload(first), upload(self._event_map(NOT_YET))
         self._traces, self._alarm = upload(traces), self.device.zeros(1, np.int32)
         places = upload(starts.astype(np.int32)), upload((columns + self.wrap).astype(np.int32))
         gathered = upload(first), self._peaks, self._events, self._traces, self._alarm
