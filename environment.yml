@@ -10,6 +10,7 @@ dependencies:
   - h5py
   - ipywidgets
   - jupyterlab
+  - ml_dtypes
   - mpi4py
   - mpich # Open MPI refuses to start as root
   - nbclient
@@ -26,6 +27,7 @@ dependencies:
   - rich
   - scikit-learn
   - scipy
+  - simpleeval
   - threadpoolctl
   - typer
   - voila

@@ -15,13 +15,24 @@ static inline ulong now_ns(void) {
     return time;
 }
 
-// Both loops also count their turns, so that a stopped timer cannot hang the GPU.
+// The loops also count their turns, so that a stopped timer cannot hang the GPU.
 #define MOST_TURNS 1000000
 
 __kernel void hold(ulong duration_ns) {
     ulong start = now_ns();
     for (int turn = 0; turn < MOST_TURNS && now_ns() - start < duration_ns; turn++) {
     }
+}
+
+// Spins, and sums the jumps of the timer. They are the turns that another process had on the GPU.
+__kernel void interruptions(ulong duration_ns, __global ulong *lost_ns) {
+    ulong start = now_ns(), last = start, lost = 0;
+    for (int turn = 0; turn < MOST_TURNS && last - start < duration_ns; turn++) {
+        ulong time = now_ns();
+        lost += time - last > 50000 ? time - last : 0;
+        last = time;
+    }
+    *lost_ns = lost;
 }
 
 // facts = {the timer's smallest step in ns, one more than the highest SM number}

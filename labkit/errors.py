@@ -18,6 +18,10 @@ class LaunchError(LabError):
     """The device cannot run this: too many threads, too much memory, or a missing feature."""
 
 
+class KernelFault(LabError):
+    """A kernel was stopped in the act of doing wrong, such as indexing outside an array."""
+
+
 def unknown(kind: str, given: object, known: Iterable[str]) -> LabError:
     """The error for a name that is not among `known`, with the likeliest spelling."""
     names = list(known)

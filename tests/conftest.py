@@ -22,6 +22,12 @@ def pytest_runtest_setup(item):
         pytest.skip("needs an NVIDIA GPU and the cuda extra")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_locks(tmp_path_factory):
+    """No test is timed, so those that run side by side need not take turns on a device."""
+    os.environ["LABKIT_LOCKS"] = str(tmp_path_factory.mktemp("locks"))
+
+
 @pytest.fixture(scope="session")
 def cpu():
     return open_device("cpu")
@@ -50,14 +56,10 @@ def shared():
 
 
 @pytest.fixture
-def toolkit(monkeypatch):
+def toolkit():
     """CUDA's compilers, which need no GPU. Gives the compute capability to build for."""
     pytest.importorskip("numba_cuda", reason="needs the cuda extra")
-    capability = (9, 0)
-    # Numba asks the driver for this when it meets a device function.
-    current = SimpleNamespace(compute_capability=capability)
-    monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: current)
-    return capability
+    return 9, 0
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-import os
+import time
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -10,10 +10,18 @@ import numpy as np
 from labkit import folders
 from labkit.devices.device import Device, Launch
 from labkit.devices.info import DeviceInfo
+from labkit.devices.load import load_during
 from labkit.devices.source import kernel_source
+from labkit.errors import LabError
+from labkit.files.writing import written_whole
 
 _FMAS_PER_ROUND = 64
 _LAUNCH_MS = 10
+_LOOK_S = 0.2
+
+
+class Busy(LabError):
+    """The device is under another load, so its ceilings cannot be measured."""
 
 
 @dataclass(frozen=True)
@@ -24,15 +32,22 @@ class Ceilings:
 
 
 def ceilings(device: Device, *, refresh: bool = False) -> Ceilings:
-    """Measured once for each device and driver, and kept in the cache folder."""
-    path = folders.cache("ceilings") / f"{_fingerprint(device.info)}.json"
+    """Measured once for each device and driver, and kept in the cache folder.
+
+    Raises Busy rather than give figures that another load has lowered.
+    """
+    path = folders.cache("ceilings") / f"idle-{_fingerprint(device.info)}.json"
     if path.exists() and not refresh:
         return Ceilings(**json.loads(path.read_text()))
-    measured = measure_ceilings(device)
-    partial = path.with_suffix(f".{os.getpid()}")
-    partial.write_text(json.dumps(asdict(measured)))
-    partial.replace(path)
-    return measured
+    measured: list[Ceilings] = []
+    # A look before measuring spares a busy machine the seconds that it takes.
+    pause_s = _LOOK_S if device.info.kind == "cpu" else 0
+    load = load_during(device, lambda: time.sleep(pause_s))
+    if load := load or load_during(device, lambda: measured.append(measure_ceilings(device))):
+        raise Busy(f"{load}. They are measured when the device is next idle.")
+    with written_whole(path) as draft:
+        draft.write_text(json.dumps(asdict(measured[0])))
+    return measured[0]
 
 
 def _fingerprint(info: DeviceInfo) -> str:

@@ -1,6 +1,7 @@
 """The CUDA back end: CuPy for memory, launches and events."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,13 +9,14 @@ from typing import Any
 
 import cupy
 import numpy as np
+from cuda.bindings import driver
 from cupy.cuda import runtime
 from numpy.typing import NDArray
 
 from labkit.devices.cuda_staging import WORTH_STAGING_BYTES, Staging
 from labkit.devices.device import Argument, Array, Device, Kernel, Program, Resources
 from labkit.devices.info import DeviceInfo, Dim3
-from labkit.devices.ptx import Capability, assemble, compile_cuda
+from labkit.devices.ptx import Assembled, Capability, assemble, compile_cuda
 from labkit.errors import LaunchError, unknown
 
 Marshal = Callable[[Argument], Sequence[Any]]
@@ -24,7 +26,19 @@ _HOLD_NS = np.uint64(120_000)
 
 
 def _as_c(argument: Argument) -> Sequence[Any]:
-    return (argument.handle if isinstance(argument, Array) else argument,)
+    if isinstance(argument, Array):
+        return (argument.handle,)
+    assert isinstance(argument, np.generic)
+    # CuPy knows only NumPy's own numbers, and passes an array of one element by value.
+    return (
+        argument
+        if _known(argument.dtype)
+        else np.frombuffer(argument.tobytes(), f"V{argument.nbytes}"),
+    )
+
+
+def _known(dtype: np.dtype[Any]) -> bool:
+    return dtype.isbuiltin == 1 and dtype.kind != "V"
 
 
 class CudaDevice(Device):
@@ -36,6 +50,9 @@ class CudaDevice(Device):
         cupy.cuda.Device(self.index).use()
         runtime.free(0)  # creates the context
         self._staging = Staging(self.index)
+
+    def allocate_exactly(self) -> None:
+        cupy.cuda.set_allocator(None)
 
     def synchronize(self) -> None:
         runtime.deviceSynchronize()
@@ -68,9 +85,19 @@ class CudaDevice(Device):
 
     def _allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         try:
-            return cupy.empty(shape, dtype)
+            return (
+                cupy.empty(shape, dtype)
+                if _known(dtype)
+                else cupy.empty((*shape, dtype.itemsize), np.uint8)
+            )
         except cupy.cuda.memory.OutOfMemoryError as error:
             raise LaunchError(f"{self.info.name}: {error} Use a smaller size.") from error
+
+    def _view(self, memory: Array, offset: int, like: Array) -> Any:
+        start = memory.handle.data + offset
+        if _known(like.dtype):
+            return cupy.ndarray(like.shape, like.dtype, start, like.strides)
+        return cupy.ndarray(like.nbytes, np.uint8, start)
 
     def _write(self, array: Array, host: NDArray[Any], offset: int) -> None:
         if host.nbytes >= WORTH_STAGING_BYTES:
@@ -94,34 +121,59 @@ class CudaDevice(Device):
 class CudaProgram(Program):
     """PTX, loaded. `marshal` turns one argument into the parameters that its compiler expects."""
 
-    def __init__(self, device: CudaDevice, ptx: str, marshal: Marshal = _as_c) -> None:
+    def __init__(
+        self,
+        device: CudaDevice,
+        ptx: str,
+        marshal: Marshal = _as_c,
+        options: Sequence[str] = (),
+        cubin: bytes | None = None,
+    ) -> None:
         super().__init__()
-        self.device, self.ptx, self.marshal = device, ptx, marshal
-        assembled = assemble(ptx, device.capability)
-        self.resources = assembled.resources
+        self.device, self.ptx, self.marshal, self.options = device, ptx, marshal, options
+        assembled = Assembled(cubin, {}) if cubin else assemble(ptx, device.capability, options)
+        self.cubin, self.resources = assembled.cubin, assembled.resources
+        self.entries = re.findall(r"\.entry\s+([\w$]+)", ptx)
+        self.symbols: dict[str, NDArray[Any]] = {}
         self.module = cupy.cuda.Module()
-        self.module.load(assembled.cubin)
+        self.module.load(self.cubin)
+
+    def set_symbol(self, name: str, values: NDArray[Any]) -> None:
+        """Fill the start of a `__constant__` or `__device__` variable, named as in the PTX."""
+        failed, address, room = driver.cuModuleGetGlobal(self.module.ptr, name.encode())
+        if failed:
+            return  # this configuration does not use it
+        if values.nbytes > room:
+            raise LaunchError(f"{name} holds {room:,} bytes, and was given {values.nbytes:,}.")
+        self.symbols[name] = values
+        runtime.memcpy(int(address), values.ctypes.data, values.nbytes, runtime.memcpyHostToDevice)
 
     def _kernel(self, name: str) -> Kernel:
         # Without extern "C", C++ spells the name as _Z, its length, the name and its types.
-        for entry in self.resources:
+        for entry in self.entries:
             if entry == name or entry.startswith(f"_Z{len(name)}{name}"):
                 return CudaKernel(self, entry)
-        raise unknown("kernel", name, self.resources)
+        raise unknown("kernel", name, self.entries)
 
 
 class CudaKernel(Kernel):
     def __init__(self, program: CudaProgram, name: str) -> None:
-        self.device, self.name, self._program = program.device, name, program
+        self.device, self.name, self.program = program.device, name, program
         self.function = program.module.get_function(name)
-        self._max_threads = cupy.cuda.driver.funcGetAttribute(
-            cupy.cuda.driver.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, self.function.ptr
+        self._max_threads, registers, local_bytes, shared_bytes = (
+            cupy.cuda.driver.funcGetAttribute(
+                getattr(cupy.cuda.driver, f"CU_FUNC_ATTRIBUTE_{what}"), self.function.ptr
+            )
+            for what in (
+                "MAX_THREADS_PER_BLOCK",
+                "NUM_REGS",
+                "LOCAL_SIZE_BYTES",
+                "SHARED_SIZE_BYTES",
+            )
         )
         # The assembler's report leaves out shared arrays declared outside a kernel, as Numba's are.
-        shared_bytes = cupy.cuda.driver.funcGetAttribute(
-            cupy.cuda.driver.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, self.function.ptr
-        )
-        self._resources = replace(program.resources[name], shared_bytes=shared_bytes)
+        reported = program.resources.get(name) or Resources(registers, local_bytes, 0)
+        self._resources = replace(reported, shared_bytes=shared_bytes)
 
     def _bind(
         self,
@@ -145,7 +197,7 @@ class CudaKernel(Kernel):
                 cupy.cuda.driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                 info.limits.shared_bytes_per_block - resources.shared_bytes,
             )
-        values = [value for argument in arguments for value in self._program.marshal(argument)]
+        values = [value for argument in arguments for value in self.program.marshal(argument)]
         if extra is not None:
             values.append(extra.handle)
         return partial(self.function, grid, block, tuple(values), shared_bytes)
@@ -154,8 +206,13 @@ class CudaKernel(Kernel):
         return self._resources
 
     def rewritten(self, rewrite: Callable[[str], str]) -> Kernel:
-        program = self._program
-        return program.device.built(
-            (program, rewrite),
-            lambda: CudaProgram(program.device, rewrite(program.ptx), program.marshal),
-        )[self.name]
+        program = self.program
+        if rewrite not in program.rewrites:
+            with self.device.spending("compile"):
+                made = CudaProgram(
+                    program.device, rewrite(program.ptx), program.marshal, program.options
+                )
+            for symbol in program.symbols.items():
+                made.set_symbol(*symbol)
+            program.rewrites[rewrite] = made
+        return program.rewrites[rewrite][self.name]

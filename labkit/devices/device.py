@@ -5,13 +5,15 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from labkit.devices.corners import ptx_at_corners
 from labkit.devices.info import DeviceInfo, Dim3
 from labkit.devices.source import kernel_source
 from labkit.errors import LaunchError
@@ -22,11 +24,23 @@ Defines = Mapping[str, object]
 
 @dataclass(frozen=True, eq=False)
 class Array:
-    """A C-ordered array in device memory, freed with its last reference."""
+    """An array in device memory, freed with its last reference.
+
+    Its elements lie in C order, unless `axes` lists the axes from the slowest to the fastest.
+    Copies to and from the host go in the order of memory.
+    """
 
     handle: Any  # a CuPy array or a PyOpenCL buffer
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    axes: tuple[int, ...] | None = None
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        strides, step = [0] * len(self.shape), self.dtype.itemsize
+        for axis in reversed(self.axes or range(len(self.shape))):
+            strides[axis], step = step, step * self.shape[axis]
+        return tuple(strides)
 
     @property
     def size(self) -> int:
@@ -37,7 +51,14 @@ class Array:
         return self.size * self.dtype.itemsize
 
 
-Argument = Array | np.generic
+@dataclass(frozen=True)
+class LocalMemory:
+    """An argument that OpenCL declares `__local`."""
+
+    nbytes: int
+
+
+Argument = Array | np.generic | LocalMemory
 
 
 @dataclass(frozen=True)
@@ -59,6 +80,23 @@ class Launch:
     arguments: tuple[Argument, ...]
     shared_bytes: int
     enqueue: Callable[[], object]
+
+    @property
+    def dynamic_bytes(self) -> int:
+        """All the shared memory that is sized at the launch."""
+        return _dynamic_bytes(self.arguments, self.shared_bytes)
+
+    def like(
+        self, kernel: "Kernel | None" = None, grid: Shape | None = None, extra: Array | None = None
+    ) -> "Launch":
+        """The same block and arguments, for a changed copy of the kernel or another grid."""
+        return (kernel or self.kernel).bind(
+            grid or self.grid,
+            self.block,
+            *self.arguments,
+            shared_bytes=self.shared_bytes,
+            extra=extra,
+        )
 
     def __call__(self) -> None:
         observer = self.kernel.device.observer
@@ -88,9 +126,9 @@ class Kernel(ABC):
         OpenCL as a last `__local` argument. `extra` is the argument that `rewritten` adds.
         """
         grid3, block3 = dim3(grid), dim3(block)
-        self.device.info.check_launch(grid3, block3, shared_bytes)
+        self.device.info.check_launch(grid3, block3, _dynamic_bytes(arguments, shared_bytes))
         for argument in arguments:
-            if not isinstance(argument, Array | np.generic):
+            if not isinstance(argument, Argument):
                 raise TypeError(f"{self.name} takes device arrays and NumPy scalars: {argument!r}")
         enqueue = self._bind(grid3, block3, arguments, shared_bytes, extra)
         return Launch(self, grid3, block3, arguments, shared_bytes, enqueue)
@@ -118,12 +156,17 @@ class Kernel(ABC):
     def rewritten(self, rewrite: Callable[[str], str]) -> "Kernel":
         """This kernel, built from its PTX as `rewrite` changes it. NVIDIA only."""
 
+    def at_corners(self, grid: Dim3) -> "Kernel":
+        """This kernel, for a smaller grid that stands for the two ends of `grid`."""
+        return self.rewritten(partial(ptx_at_corners, grid=grid))
+
 
 class Program(ABC):
     """A built source file. `program["name"]` is one of its kernels."""
 
     def __init__(self) -> None:
         self._kernels: dict[str, Kernel] = {}
+        self.rewrites: dict[object, Program] = {}  # by the function that changed its PTX
 
     def __getitem__(self, name: str) -> Kernel:
         if name not in self._kernels:
@@ -148,7 +191,7 @@ class Device(ABC):
 
         `file` is the name of a file in kernels/, or an absolute path.
         """
-        constants = _spelled(defines)
+        constants = spelled_defines(defines)
         return self.built(
             (file, constants),
             lambda: self._build(
@@ -158,14 +201,14 @@ class Device(ABC):
 
     def build_text(self, source: str, defines: Defines | None = None) -> Program:
         """Build a user's source, in this back end's own language."""
-        constants = _spelled(defines)
+        constants = spelled_defines(defines)
         return self.built(
             (source, constants), lambda: self._build(source, dict(constants), portable=False)
         )
 
     def built(self, key: object, build: Callable[[], Program]) -> Program:
         if key not in self._programs:
-            with self._spending("compile"):
+            with self.spending("compile"):
                 self._programs[key] = build()
         return self._programs[key]
 
@@ -176,10 +219,17 @@ class Device(ABC):
             raise LaunchError(f"an array of shape {dimensions} does not fit: {problem}.")
         return Array(self._allocate(dimensions, kind), dimensions, kind)
 
+    def allocate_exactly(self) -> None:  # noqa: B027 (most back ends always do)
+        """From now on no pool rounds arrays up, so that a sanitizer knows where each one ends."""
+
     def zeros(self, shape: Shape, dtype: DTypeLike) -> Array:
         array = self.empty(shape, dtype)
         self.fill(array, 0)
         return array
+
+    def view(self, memory: Array, offset: int, like: Array) -> Array:
+        """The bytes of `memory` from `offset`, a multiple of 4,096, as an array such as `like`."""
+        return replace(like, handle=self._view(memory, offset, like))
 
     def upload(self, host: NDArray[Any]) -> Array:
         array = self.empty(host.shape, host.dtype)
@@ -191,7 +241,7 @@ class Device(ABC):
         values = np.ascontiguousarray(host, array.dtype)
         _check_span(array, start, values.size)
         if values.size:
-            with self._spending("transfer"):
+            with self.spending("transfer"):
                 self._write(array, values, start * array.dtype.itemsize)
 
     def download(self, array: Array, start: int = 0, count: int | None = None) -> NDArray[Any]:
@@ -201,7 +251,7 @@ class Device(ABC):
         _check_span(array, start, count)
         host = np.empty(array.shape if whole else count, array.dtype)
         if count:
-            with self._spending("transfer"):
+            with self.spending("transfer"):
                 self._read(array, host, start * array.dtype.itemsize)
         return host
 
@@ -210,7 +260,7 @@ class Device(ABC):
         if (host.shape, host.dtype, host.flags.c_contiguous) != (array.shape, array.dtype, True):
             raise ValueError(f"expected a C-ordered {array.dtype} array of shape {array.shape}")
         if host.size:
-            with self._spending("transfer"):
+            with self.spending("transfer"):
                 self._read(array, host, 0)
 
     def copy(
@@ -245,7 +295,8 @@ class Device(ABC):
             self.observer = before
 
     @contextmanager
-    def _spending(self, what: str) -> Iterator[None]:
+    def spending(self, what: str) -> Iterator[None]:
+        """Book the time inside this in `spent_ms`."""
         start = time.perf_counter()
         try:
             yield
@@ -271,6 +322,9 @@ class Device(ABC):
     def _allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any: ...
 
     @abstractmethod
+    def _view(self, memory: Array, offset: int, like: Array) -> Any: ...
+
+    @abstractmethod
     def _write(self, array: Array, host: NDArray[Any], offset: int) -> None: ...
 
     @abstractmethod
@@ -281,6 +335,15 @@ class Device(ABC):
 
     @abstractmethod
     def _fill(self, array: Array, byte: int) -> None: ...
+
+
+def raw_bytes(host: NDArray[Any]) -> NDArray[np.uint8]:
+    """A C-ordered array of any type, as the bytes that it shares."""
+    return host.reshape(-1).view(np.uint8)
+
+
+def _dynamic_bytes(arguments: Sequence[Argument], shared_bytes: int) -> int:
+    return shared_bytes + sum(each.nbytes for each in arguments if isinstance(each, LocalMemory))
 
 
 def _tuple(shape: Shape) -> tuple[int, ...]:
@@ -295,7 +358,7 @@ def dim3(shape: Shape) -> Dim3:
     return x, y, z
 
 
-def _spelled(defines: Defines | None) -> tuple[tuple[str, str], ...]:
+def spelled_defines(defines: Defines | None) -> tuple[tuple[str, str], ...]:
     return tuple(
         (name, str(int(value) if isinstance(value, bool | np.bool_) else value))
         for name, value in sorted((defines or {}).items())

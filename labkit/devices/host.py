@@ -17,11 +17,15 @@ BACKEND = "host"
 _CPU_INFO = Path("/proc/cpuinfo")
 
 
-def cores() -> int:
+def core_numbers() -> list[int]:
     """The cores that this process may run on."""
     if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
+def cores() -> int:
+    return len(core_numbers())
 
 
 def cpu_info(key: str) -> str:

@@ -4,52 +4,71 @@ That costs a tenth of Numba's own launch, and lets the meters treat every kernel
 """
 
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
 from labkit.devices.device import Argument, Array, Device, Kernel
 from labkit.devices.ptx import Capability
-from labkit.devices.simulator import SIMULATOR, SimulatedKernel
 from labkit.errors import CompileError, require
 
 _OPTIONS = ("fastmath", "launch_bounds", "lineinfo")
 
 
-def numba_ptx(function: Any, arguments: Sequence[Argument], capability: Capability) -> str:
-    """PTX for a function, with or without `@cuda.jit`, and these arguments' types."""
+# A dtype; and for an array, its dimensions and Numba's letter for its layout.
+ArgumentType = tuple[np.dtype[Any], int | None, str]
+
+
+def type_of(argument: Argument) -> ArgumentType:
+    if not isinstance(argument, Array):
+        assert isinstance(argument, np.generic)
+        return argument.dtype, None, ""
+    reversed_axes = tuple(range(len(argument.shape)))[::-1]
+    layout = "C" if argument.axes is None else "F" if argument.axes == reversed_axes else "A"
+    return argument.dtype, len(argument.shape), layout
+
+
+def numba_ptx(
+    function: Any, types: Sequence[ArgumentType], capability: Capability, line_info: bool = False
+) -> str:
+    """PTX for a function, with or without `@cuda.jit`."""
     cuda = require("numba.cuda", "cuda")
     from numba.cuda.typing.typeof import typeof
 
-    signature = tuple(
-        typeof(np.empty((1,) * len(a.shape), a.dtype) if isinstance(a, Array) else a)
-        for a in arguments
-    )
-    given = getattr(function, "targetoptions", {})
+    given = getattr(function, "targetoptions", {}) | ({"lineinfo": True} if line_info else {})
     options = {name: given[name] for name in _OPTIONS if given.get(name)}
+    # For a device function, Numba would open a GPU to ask what to compile for.
+    target = SimpleNamespace(compute_capability=capability)
     try:
-        ptx: str = cuda.compile_ptx(
-            getattr(function, "py_func", function), signature, cc=capability, **options
-        )[0]
+        signature = tuple(
+            typeof(np.zeros((), dtype)[()])
+            if dimensions is None
+            else typeof(np.empty((1,) * dimensions, dtype)).copy(layout=layout)
+            for dtype, dimensions, layout in types
+        )
+        with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=target):
+            ptx: str = cuda.compile_ptx(
+                getattr(function, "py_func", function), signature, cc=capability, **options
+            )[0]
     except Exception as error:  # Numba reports a bad kernel through many types
         raise CompileError(str(error)) from error
     return ptx
 
 
 def numba_kernel(device: Device, function: Any, arguments: Sequence[Argument]) -> Kernel:
-    if device.info == SIMULATOR:
-        return SimulatedKernel(device, function)
+    """Built once for each device and set of types."""
     from labkit.devices.cuda import CudaDevice, CudaProgram
 
     assert isinstance(device, CudaDevice)
-    kinds = tuple((a.dtype, len(a.shape), isinstance(a, Array)) for a in arguments)
+    types = tuple(map(type_of, arguments))
     program = device.built(
-        (function, kinds),
-        lambda: CudaProgram(device, numba_ptx(function, arguments, device.capability), _marshal),
+        (function, types),
+        lambda: CudaProgram(device, numba_ptx(function, types, device.capability), marshal),
     )
     assert isinstance(program, CudaProgram)
-    (entry,) = program.resources
-    return program[entry]
+    return program[program.entries[0]]
 
 
 def reduce_dispatcher(value: Any) -> Any:
@@ -66,11 +85,11 @@ def _jit(function: Any, options: dict[str, Any]) -> Any:
     return require("numba.cuda", "cuda").jit(**options)(function)
 
 
-def _marshal(argument: Argument) -> Sequence[Any]:
+def marshal(argument: Argument) -> Sequence[Any]:
     """Numba passes an array as two null pointers, size, item size, data, shape and strides."""
     if isinstance(argument, np.complexfloating):
         return argument.real, argument.imag
     if not isinstance(argument, Array):
         return (argument,)
     head = (0, 0, argument.size, argument.dtype.itemsize, argument.handle.data.ptr)
-    return [np.uint64(word) for word in (*head, *argument.shape, *argument.handle.strides)]
+    return [np.uint64(word) for word in (*head, *argument.shape, *argument.strides)]

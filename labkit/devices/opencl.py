@@ -11,7 +11,18 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from labkit.devices.device import Argument, Array, Device, Kernel, Program, Resources
+from labkit.devices.build_cache import cached
+from labkit.devices.corners import opencl_prefix
+from labkit.devices.device import (
+    Argument,
+    Array,
+    Device,
+    Kernel,
+    LocalMemory,
+    Program,
+    Resources,
+    raw_bytes,
+)
 from labkit.devices.info import DeviceInfo, Dim3
 from labkit.devices.ptx import parse_report
 from labkit.errors import CompileError, LaunchError, unknown
@@ -73,11 +84,14 @@ class OpenCLDevice(Device):
         except cl.MemoryError as error:
             raise LaunchError(f"{self.info.name} is out of memory. Use a smaller size.") from error
 
+    def _view(self, memory: Array, offset: int, like: Array) -> Any:
+        return memory.handle.get_sub_region(offset, max(like.nbytes, 1))
+
     def _write(self, array: Array, host: NDArray[Any], offset: int) -> None:
-        cl.enqueue_copy(self.queue, array.handle, host, dst_offset=offset)
+        cl.enqueue_copy(self.queue, array.handle, raw_bytes(host), dst_offset=offset)
 
     def _read(self, array: Array, host: NDArray[Any], offset: int) -> None:
-        cl.enqueue_copy(self.queue, host, array.handle, src_offset=offset)
+        cl.enqueue_copy(self.queue, raw_bytes(host), array.handle, src_offset=offset)
 
     def _copy(self, target: Array, source: Array, nbytes: int, to: int, at: int) -> None:
         self.note(
@@ -105,12 +119,12 @@ class OpenCLProgram(Program):
 
     def __init__(self, device: OpenCLDevice, code: str | bytes, options: str = "-w") -> None:
         super().__init__()
-        self.device, self._code = device, code
+        self.device, self.code, self.options = device, code, options
         arguments = (code,) if isinstance(code, str) else ([device.handle], [code])
         with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
             try:
                 self.handle = cl.Program(device.context, *arguments).build(options)
-            except cl.RuntimeError as error:
+            except (cl.RuntimeError, cl.LogicError) as error:
                 raise CompileError(str(error)) from error
 
     def _kernel(self, name: str) -> Kernel:
@@ -121,12 +135,22 @@ class OpenCLProgram(Program):
 
     @cached_property
     def resources(self) -> dict[str, Resources]:
-        if not self.device.info.nvidia or not isinstance(self._code, str):
+        info = self.device.info
+        if not info.nvidia or not isinstance(self.code, str):
             return {}
+        return parse_report(cached((self.code, self.options, info.name, info.driver), self._report))
+
+    def _report(self) -> str:
         # NVIDIA's driver reports nothing for a source that it has cached.
-        fresh = f"{self._code}\n__constant int build_{uuid.uuid4().hex} = 0;\n"
-        verbose = OpenCLProgram(self.device, fresh, "-cl-nv-verbose").handle
-        return parse_report(verbose.get_build_info(self.device.handle, cl.program_build_info.LOG))
+        fresh = f"{self.code!s}\n__constant int build_{uuid.uuid4().hex} = 0;\n"
+        verbose = OpenCLProgram(self.device, fresh, f"{self.options} -cl-nv-verbose").handle
+        return str(verbose.get_build_info(self.device.handle, cl.program_build_info.LOG))
+
+
+def _as_opencl(argument: Argument) -> Any:
+    if isinstance(argument, LocalMemory):
+        return cl.LocalMemory(argument.nbytes)
+    return argument.handle if isinstance(argument, Array) else argument.tobytes()
 
 
 class OpenCLKernel(Kernel):
@@ -134,7 +158,7 @@ class OpenCLKernel(Kernel):
 
     def __init__(self, program: OpenCLProgram, name: str) -> None:
         self.device, self.name, self._program = program.device, name, program
-        self._handle = cl.Kernel(program.handle, name)
+        self.handle = cl.Kernel(program.handle, name)
         self._bound: object = None  # stands for the arguments that the handle holds now
 
     def _bind(
@@ -145,24 +169,24 @@ class OpenCLKernel(Kernel):
         shared_bytes: int,
         extra: Array | None,
     ) -> Callable[[], object]:
-        values = [a.handle if isinstance(a, Array) else a for a in arguments]
+        values = list(map(_as_opencl, arguments))
         if shared_bytes:
             values.append(cl.LocalMemory(shared_bytes))
         if extra is not None:
             values.append(extra.handle)
-        if len(values) != self._handle.num_args:
+        if len(values) != self.handle.num_args:
             raise LaunchError(
-                f"{self.name} takes {self._handle.num_args} arguments, and got {len(values)}."
+                f"{self.name} takes {self.handle.num_args} arguments, and got {len(values)}."
             )
         items = tuple(blocks * threads for blocks, threads in zip(grid, block, strict=True))
         token, device = object(), self.device
 
         def enqueue() -> None:
             if self._bound is not token:
-                self._handle.set_args(*values)
+                self.handle.set_args(*values)
                 self._bound = token
             try:
-                device.note(cl.enqueue_nd_range_kernel(device.queue, self._handle, items, block))
+                device.note(cl.enqueue_nd_range_kernel(device.queue, self.handle, items, block))
             except cl.Error as error:
                 if error.code not in _REFUSALS:
                     raise
@@ -177,9 +201,14 @@ class OpenCLKernel(Kernel):
 
     def rewritten(self, rewrite: Callable[[str], str]) -> Kernel:
         program = self._program
+        if rewrite not in program.rewrites:
+            with self.device.spending("compile"):
+                ptx = program.handle.binaries[0].decode().rstrip("\0")
+                program.rewrites[rewrite] = OpenCLProgram(
+                    self.device, rewrite(ptx).encode() + b"\0"
+                )
+        return program.rewrites[rewrite][self.name]
 
-        def build() -> Program:
-            ptx = program.handle.binaries[0].decode().rstrip("\0")
-            return OpenCLProgram(self.device, rewrite(ptx).encode() + b"\0")
-
-        return self.device.built((program, rewrite), build)[self.name]
+    def at_corners(self, grid: Dim3) -> Kernel:
+        code = f"{opencl_prefix(grid)}#line 1\n{self._program.code!s}"
+        return OpenCLProgram(self.device, code, self._program.options)[self.name]

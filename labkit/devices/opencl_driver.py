@@ -42,6 +42,7 @@ def _register_nvidia() -> None:
 @cache
 def opencl_devices() -> tuple[tuple[DeviceInfo, Any], ...]:
     """Each device with PyOpenCL's handle, GPUs first."""
+    folders.user_cache()  # PoCL offers no device unless it can write its cache
     _register_nvidia()
     import pyopencl as cl
 

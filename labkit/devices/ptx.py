@@ -1,9 +1,15 @@
 """CUDA C to PTX, and PTX to machine code. Neither step needs a GPU."""
 
+import base64
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
 
+from labkit.devices.build_cache import cached
 from labkit.devices.device import Resources
 from labkit.errors import CompileError, require
 
@@ -14,6 +20,8 @@ _ENTRY_REPORT = re.compile(
     r".*?Used (?P<registers>\d+) registers(?P<rest>[^\n]*)",
     re.DOTALL,
 )
+_OWN_TARGET = re.compile(r"^\.target\s+(sm_\d+a)\b", re.MULTILINE)
+_FIRST_WITH_A_CACHE = (12, 9)
 
 
 @dataclass(frozen=True)
@@ -26,37 +34,72 @@ def compile_cuda(
     source: str, defines: Mapping[str, object], capability: Capability, *, portable: bool = True
 ) -> str:
     """PTX from NVRTC. `portable` source is OpenCL C behind the prelude."""
-    nvrtc = require("cuda.bindings.nvrtc", "cuda")
     options = ["--gpu-architecture=compute_{}{}".format(*capability)]
     options += [f"-D{name}={value}" for name, value in defines.items()]
-    if portable:
-        options.append("--device-as-default-execution-space")
-    elif headers := require("cuda.pathfinder", "cuda").find_nvidia_header_directory("cudart"):
-        options.append(f"-I{headers}")
+    options += ["--device-as-default-execution-space"] if portable else toolkit_headers()
+
+    def make() -> str:
+        return run_nvrtc(source, options)[0]
+
+    # Other source may include files that have changed.
+    ptx: str = cached((source, options, nvrtc_version()), make) if portable else make()
+    return ptx
+
+
+@cache
+def toolkit_headers() -> list[str]:
+    """The options that find CUDA's own headers, and those of CUB and libcu++."""
+    find = require("cuda.pathfinder", "cuda").find_nvidia_header_directory
+    installed = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "include")
+    folders = [*map(find, ("cudart", "cccl", "nvcc")), installed, installed / "cccl"]
+    return list(dict.fromkeys(f"-I{each}" for each in folders if each and Path(each).is_dir()))
+
+
+def nvrtc_version() -> tuple[int, ...]:
+    return tuple(require("cuda.bindings.nvrtc", "cuda").nvrtcVersion()[1:])
+
+
+def run_nvrtc(
+    source: str, options: Sequence[str], names: Sequence[str] = ()
+) -> tuple[str, list[str]]:
+    """The PTX, and how it spells each of the C++ `names`."""
+    nvrtc = require("cuda.bindings.nvrtc", "cuda")
+    if nvrtc_version() >= _FIRST_WITH_A_CACHE:
+        options = [*options, "--no-cache"]  # its own would start the driver in every builder
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
+
+    def fetched(what: str) -> str:
+        buffer = bytearray(getattr(nvrtc, f"nvrtcGet{what}Size")(program)[1])
+        getattr(nvrtc, f"nvrtcGet{what}")(program, buffer)
+        return buffer.decode(errors="replace").rstrip("\0")
+
     try:
+        for name in names:
+            nvrtc.nvrtcAddNameExpression(program, name.encode())
         (failed,) = nvrtc.nvrtcCompileProgram(program, len(options), [o.encode() for o in options])
-        size, read = (
-            (nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
-            if failed
-            else (nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
-        )
-        buffer = bytearray(size(program)[1])
-        read(program, buffer)
+        if failed:
+            raise CompileError(fetched("ProgramLog"))
+        lowered = [nvrtc.nvrtcGetLoweredName(program, name.encode())[1] for name in names]
+        return fetched("PTX"), [name.decode() for name in lowered]
     finally:
         nvrtc.nvrtcDestroyProgram(program)
-    text = buffer.decode(errors="replace").rstrip("\0")
-    if failed:
-        raise CompileError(text)
-    return text
 
 
-def assemble(ptx: str, capability: Capability) -> Assembled:
+def assemble(ptx: str, capability: Capability, options: Sequence[str] = ()) -> Assembled:
     """Assemble with nvJitLink, since a driver refuses PTX from a toolkit newer than itself."""
-    link = require("cuda.bindings.nvjitlink", "cuda")
-    # A cached result would come without the assembler's report.
-    options = ["-arch=sm_{}{}".format(*capability), "-Xptxas=-v", "-no-cache"]
-    linker = link.create(len(options), options)
+    link, own = require("cuda.bindings.nvjitlink", "cuda"), _OWN_TARGET.search(ptx)
+    target = own[1] if own else "sm_{}{}".format(*capability)
+    # A result from nvJitLink's own cache would come without the assembler's report.
+    options = [f"-arch={target}", "-Xptxas=-v", "-no-cache", *options]
+    cubin, report = cached((ptx, options, link.version()), lambda: _link(link, ptx, options))
+    return Assembled(base64.b64decode(cubin), parse_report(report))
+
+
+def _link(link: Any, ptx: str, options: Sequence[str]) -> tuple[str, str]:
+    try:
+        linker = link.create(len(options), options)
+    except link.nvJitLinkError as error:
+        raise CompileError(f"the assembler refused {' '.join(options)}: {error}") from error
 
     def fetched(what: str) -> bytearray:
         buffer = bytearray(getattr(link, f"get_{what}_size")(linker))
@@ -67,7 +110,7 @@ def assemble(ptx: str, capability: Capability) -> Assembled:
         code = ptx.encode()
         link.add_data(linker, link.InputType.PTX, code, len(code), "kernel.ptx")
         link.complete(linker)
-        return Assembled(bytes(fetched("linked_cubin")), parse_report(fetched("info_log").decode()))
+        return base64.b64encode(fetched("linked_cubin")).decode(), fetched("info_log").decode()
     except link.nvJitLinkError as error:
         raise CompileError(fetched("error_log").decode().rstrip("\0") or str(error)) from error
     finally:
@@ -83,3 +126,12 @@ def parse_report(log: str) -> dict[str, Resources]:
             int(entry["registers"]), int(entry["spills"]), int(shared[1]) if shared else 0
         )
     return found
+
+
+def parameter_sizes(ptx: str, entry: str) -> list[int]:
+    """The bytes in each of a kernel's parameters."""
+    found = re.search(rf"\.entry\s+{re.escape(entry)}\s*\(([^)]*)\)", ptx)
+    declared = re.findall(
+        r"\.param\s[^,]*?\.[usfb](\d+)\s[^,\[]*(?:\[(\d+)\])?", found[1] if found else ""
+    )
+    return [int(bits) // 8 * int(count or 1) for bits, count in declared]

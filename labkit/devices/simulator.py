@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
-from labkit.devices.device import Argument, Array, Device, Kernel
+from labkit.devices.device import Argument, Array, Device, Kernel, raw_bytes
 from labkit.devices.info import DeviceInfo, Dim3, Limits
-from labkit.errors import LabError, LaunchError
+from labkit.errors import KernelFault, LabError, LaunchError
 
 ENVIRONMENT = {"NUMBA_ENABLE_CUDASIM": "1"}  # read once, when Numba is imported
 NO_TIMINGS = (
@@ -30,8 +29,8 @@ SIMULATOR = DeviceInfo(
 )
 
 
-def _bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
-    return array.reshape(-1).view(np.uint8)
+def _memory(array: Array) -> NDArray[np.uint8]:
+    return raw_bytes(array.handle.transpose(array.axes) if array.axes else array.handle)
 
 
 class SimulatedDevice(Device):
@@ -47,17 +46,20 @@ class SimulatedDevice(Device):
     def _allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         return np.empty(shape, dtype)
 
+    def _view(self, memory: Array, offset: int, like: Array) -> Any:
+        return np.ndarray(like.shape, like.dtype, memory.handle, offset, like.strides)
+
     def _write(self, array: Array, host: NDArray[Any], offset: int) -> None:
-        _bytes(array.handle)[offset : offset + host.nbytes] = _bytes(host)
+        _memory(array)[offset : offset + host.nbytes] = raw_bytes(host)
 
     def _read(self, array: Array, host: NDArray[Any], offset: int) -> None:
-        _bytes(host)[:] = _bytes(array.handle)[offset : offset + host.nbytes]
+        raw_bytes(host)[:] = _memory(array)[offset : offset + host.nbytes]
 
     def _copy(self, target: Array, source: Array, nbytes: int, to: int, at: int) -> None:
-        _bytes(target.handle)[to : to + nbytes] = _bytes(source.handle)[at : at + nbytes]
+        _memory(target)[to : to + nbytes] = _memory(source)[at : at + nbytes]
 
     def _fill(self, array: Array, byte: int) -> None:
-        _bytes(array.handle)[:] = byte
+        _memory(array)[:] = byte
 
 
 class SimulatedKernel(Kernel):
@@ -78,7 +80,14 @@ class SimulatedKernel(Kernel):
                 f"{MOST_THREADS:,}. Check a smaller size, or run on an NVIDIA GPU."
             )
         values = [a.handle if isinstance(a, Array) else a for a in arguments]
-        return partial(self._function[grid, block, 0, shared_bytes], *values)
+
+        def run() -> None:
+            try:
+                self._function[grid, block, 0, shared_bytes](*values)
+            except IndexError as error:
+                raise KernelFault(f"it reached outside an array: {error}") from error
+
+        return run
 
     def resources(self) -> None:
         return None

@@ -13,7 +13,7 @@ from labkit.errors import LabError
 
 def open_text(path: Path, errors: str = "surrogateescape") -> TextIO:
     """By default a byte that is not UTF-8 is kept: harmless in a remark, and never a digit."""
-    opener = gzip.open if path.suffix == ".gz" else open
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
     return opener(path, "rt", encoding="utf-8-sig", errors=errors)
 
 

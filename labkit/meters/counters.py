@@ -47,7 +47,7 @@ class Counters:
 
     @staticmethod
     def applies(subject: Subject) -> bool:
-        return subject.settings.counters and subject.main is not None
+        return subject.settings.counters
 
     def measure(self, subject: Subject, readings: Readings) -> None:
         subject.make_ready()

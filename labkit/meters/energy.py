@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from labkit.devices import Device
-from labkit.errors import LabError, require
+from labkit.devices.load import nvml_board
+from labkit.errors import LabError
 from labkit.meters.meter import Readings, Subject
 
 # The counter moves only every 20 to 100 ms, so a short kernel is repeated between two of its steps.
@@ -25,15 +26,11 @@ class EnergyMeter:
     name = gives = metric = "energy"
 
     def __init__(self, device: Device) -> None:
-        if not (device.info.nvidia and device.info.pci):
-            raise LabError("it is read through NVML, which only NVIDIA GPUs have.")
         self._device = device
-        self._nvml = nvml = require("pynvml", "cuda")
+        self._nvml, self._board = nvml_board(device)
         try:
-            nvml.nvmlInit()
-            self._board = nvml.nvmlDeviceGetHandleByPciBusId(f"{device.info.pci}.0")
             self._joules()
-        except nvml.NVMLError as error:
+        except self._nvml.NVMLError as error:
             raise LabError(
                 f"NVML gives no energy counter ({error}). Cards before Volta lack it."
             ) from error

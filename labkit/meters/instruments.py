@@ -17,6 +17,7 @@ M = TypeVar("M", bound=Meter)
 
 # They run in this order. The first makes the timed runs, which no instrument disturbs.
 METERS: tuple[type[Meter], ...] = (Timer, ResourceMeter, Tracer, Counters, EnergyMeter)
+rewrite_for = Tracer.rewrite  # no other meter runs a changed copy of the kernel
 
 
 @cache

@@ -21,6 +21,7 @@ class Settings:
     cold: bool = False  # empty the cache before each run
     counters: bool = False  # sm_efficiency from hardware counters, rather than from the trace
     energy: bool = False
+    trace: bool | None = None  # None: wherever the device can
 
     def __post_init__(self) -> None:
         if self.repeats is not None and self.repeats not in range(1, MOST_REPEATS + 1):
@@ -40,6 +41,7 @@ class Subject:
     first_ms: float  # what the checked run took, by the wall clock
     wall_clock: bool = False
     timeline: bool = False  # whether the main launch's timeline is wanted
+    give_up_ms: float | None = None  # a first timed run that is slower is not repeated
 
     def make_ready(self) -> None:
         if self.reset:
@@ -59,7 +61,7 @@ class Readings:
 
 
 class Meter(Protocol):
-    name: str  # a setting of this name asks for it; without one, it runs unasked
+    name: str  # a setting of this name, where there is one, asks for it or turns it off
     gives: str  # in words for `labkit devices`, which leaves it out if there are none
     metric: str  # the chief metric that is missing without it
 

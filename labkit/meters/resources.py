@@ -19,7 +19,7 @@ class ResourceMeter:
 
     def measure(self, subject: Subject, readings: Readings) -> None:
         if (main := subject.main) and (used := main.kernel.resources()):
-            shared = used.shared_bytes + main.shared_bytes
+            shared = used.shared_bytes + main.dynamic_bytes
             readings.metrics |= {
                 "registers": used.registers,
                 "spill_bytes": used.spill_bytes,

@@ -3,10 +3,12 @@
 import statistics
 import time
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from labkit.devices import Device
+from labkit.devices.load import GpuLoad
 from labkit.meters.cache import empty_cache
 from labkit.meters.meter import Readings, Step, Subject
 
@@ -14,6 +16,7 @@ REPEATS = 7
 _REPEATS_BUDGET_MS = 2000  # longer runs repeat less, down to once
 _IDLE_S = 0.2  # after this long a GPU may have lowered its clocks
 _WAKE_MS = 60
+_ATTEMPTS, _PAUSE_S = 3, 0.25  # at a timing that other load or throttling has spoilt
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ class Timer:
     def __init__(self, device: Device) -> None:
         self._device = device
         self._last_busy = -np.inf
+        self._load = GpuLoad(device)
+        self._disturbed: str | None = None
 
     def by_events(
         self,
@@ -106,14 +111,31 @@ class Timer:
         return True
 
     def measure(self, subject: Subject, readings: Readings) -> None:
-        settings = subject.settings
-        take = self.by_wall_clock if subject.wall_clock else self.by_events
-        timing = take(subject.run, subject.reset, settings.repeats, settings.cold, subject.first_ms)
+        # A device that stayed disturbed through the last trial's attempts is not waited for again.
+        for attempt in range(1 if self._disturbed else _ATTEMPTS):
+            time.sleep(attempt * _PAUSE_S)
+            timing = self._timed(subject)
+            self._disturbed = self._load.reason()
+            if not self._disturbed:
+                break
+        else:
+            readings.method["spoilt"] = self._disturbed
+            readings.notes.append(f"This time is spoilt: {self._disturbed}.")
         readings.method["timed_by"] = "wall clock" if subject.wall_clock else "device events"
-        readings.method["cache_state"] = "cold" if settings.cold else "warm"
+        readings.method["cache_state"] = "cold" if subject.settings.cold else "warm"
         readings.metrics |= {
             "time": timing.median_ms,
             "time_spread": timing.spread_percent,
             "repeats": len(timing.samples_ms),
             "launch_time": timing.launch_ms,
         }
+
+    def _timed(self, subject: Subject) -> Timing:
+        settings, limit_ms = subject.settings, subject.give_up_ms or np.inf
+        take = self.by_wall_clock if subject.wall_clock else self.by_events
+        run = partial(
+            take, subject.run, subject.reset, cold=settings.cold, first_ms=subject.first_ms
+        )
+        if subject.first_ms > limit_ms and (once := run(repeats=1)).median_ms > limit_ms:
+            return once
+        return run(repeats=settings.repeats)

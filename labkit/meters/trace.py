@@ -8,7 +8,7 @@ import numpy as np
 
 from labkit.devices import Array, Device, DeviceInfo, Launch
 from labkit.errors import LabError
-from labkit.meters.meter import Readings, Subject
+from labkit.meters.meter import Readings, Settings, Subject
 from labkit.meters.stamps import add_stamps
 from labkit.meters.timeline import Timeline, timeline
 from labkit.rounding import ceil_div
@@ -74,8 +74,13 @@ class Tracer:
         self._records = device.empty(0, np.uint64)
 
     @staticmethod
+    def rewrite(settings: Settings) -> Callable[[str], str] | None:
+        """What every trial's PTX goes through, so that a builder can assemble it ahead."""
+        return None if settings.counters or settings.trace is False else add_stamps
+
+    @staticmethod
     def applies(subject: Subject) -> bool:
-        wanted = subject.timeline or not subject.settings.counters
+        wanted = subject.timeline or Tracer.rewrite(subject.settings) is not None
         return wanted and subject.main is not None and subject.device.info.nvidia
 
     def measure(self, subject: Subject, readings: Readings) -> None:
@@ -114,13 +119,7 @@ class Tracer:
         if self._records.size < 3 * blocks:
             self._records = self._device.empty(3 * blocks, np.uint64)
         self._device.fill(self._records, 0)
-        launch.kernel.rewritten(add_stamps).bind(
-            launch.grid,
-            launch.block,
-            *launch.arguments,
-            shared_bytes=launch.shared_bytes,
-            extra=self._records,
-        ).enqueue()
+        launch.like(launch.kernel.rewritten(add_stamps), extra=self._records).enqueue()
         self._busy.add(self._records, blocks)
 
     def _timeline(self, blocks: int) -> Timeline:

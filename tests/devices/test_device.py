@@ -14,7 +14,8 @@ from labkit.errors import CompileError, LabError, LaunchError
 CORE_KERNELS = {
     "add.cl": {},
     "ceilings.cl": {"REAL": "double", "VECTOR": "double"},
-    "compare.cl": {"REAL": "float"},
+    "compare.cl": {"STORED": "ushort", "REAL": "float", "NARROW": 1, "EXACT": 0},
+    "inspect.cl": {"WORDS": 1024},
     "timer.cl": {},
     "trace.cl": {},
     "sincos.cl": {"REAL": "float", "LOOPS": 1},
@@ -98,6 +99,9 @@ def test_a_missing_device_lists_those_there_are(cpu, word):
 
 def test_ceilings_are_measured_once(cpu, tmp_path, monkeypatch):
     monkeypatch.setenv("LABKIT_CACHE", str(tmp_path))
+    monkeypatch.setattr(
+        "labkit.devices.load._others_cpu_s", lambda: 0
+    )  # other tests may be running
     first = ceilings(cpu)
     monkeypatch.setattr("labkit.devices.ceilings.measure_ceilings", pytest.fail)
     assert ceilings(cpu) == first

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from labkit.devices import Array
-from labkit.devices.numba_cuda import numba_ptx
+from labkit.devices.numba_cuda import numba_ptx, type_of
 from labkit.devices.ptx import assemble
 from labkit.errors import LabError
 from labkit.experiment import Settings, Workbench
@@ -96,8 +96,10 @@ def test_numba_kernels_stay_in_single_precision_and_load_wide(toolkit):
     from labkit.workloads.sincos.kernels import one_loop, tuned
 
     x = Array(None, (8,), np.dtype(np.float32))
-    wide = numba_ptx(tuned(8, x.dtype), [x] * 3, toolkit)
-    talk = numba_ptx(one_loop, [x, x, x, np.int64(2), np.int32(1), np.int32(1)], toolkit)
+    wide = numba_ptx(tuned(8, x.dtype), [type_of(x)] * 3, toolkit)
+    talk = numba_ptx(
+        one_loop, list(map(type_of, [x, x, x, np.int64(2), np.int32(1), np.int32(1)])), toolkit
+    )
     assert wide.count("ld.global.v4.f32") == 4
     for ptx in (wide, talk):
         # The accurate sine multiplies once in double for huge angles; promotion would add or fuse.

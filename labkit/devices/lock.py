@@ -1,0 +1,94 @@
+"""Taking turns on a device, among all of labkit's processes on this machine.
+
+The locks are the operating system's, on empty files, so a process that is killed lets go of them.
+"""
+
+import fcntl
+import logging
+import math
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from labkit.devices import host
+from labkit.devices.info import DeviceInfo
+from labkit.errors import LabError
+
+_POLL_S, _PATIENCE_S = 0.005, 1.0
+_HELD = threading.local()
+
+
+def _parts(info: DeviceInfo) -> list[str]:
+    """CUDA and OpenCL reach a GPU at one address, and every CPU device shares the cores."""
+    if info.kind == "cpu":
+        return [f"core-{number:04}" for number in host.core_numbers()]
+    return ["gpu-" + re.sub(r"\W", "-", info.pci or f"{info.id} {info.name}")]
+
+
+@contextmanager
+def turn_on(*devices: DeviceInfo, waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Hold the devices. `waiting` is called again and again until they are free, and may raise."""
+    held: set[str] = vars(_HELD).setdefault("parts", set())
+    wanted = sorted({part for info in devices for part in _parts(info)} - held)
+    with ExitStack() as locks:
+        for part in wanted:
+            # The next in line holds the queue, so that a sweep cannot take turn after turn.
+            with _locked(f"{part}.queue", waiting):
+                locks.enter_context(_locked(part, waiting))
+        held.update(wanted)
+        locks.callback(held.difference_update, wanted)
+        yield
+
+
+def waiting_note(name: str) -> Callable[[], None]:
+    """For `turn_on`: says once, on standard error, that a wait has become long."""
+    due = time.monotonic() + _PATIENCE_S
+
+    def note() -> None:
+        nonlocal due
+        if time.monotonic() > due:
+            due = math.inf
+            logging.getLogger("labkit").warning(waiting_for(name))
+
+    return note
+
+
+def waiting_for(name: str) -> str:
+    return f"Waiting for another labkit process to finish with {name}."
+
+
+@contextmanager
+def _locked(name: str, waiting: Callable[[], None]) -> Iterator[None]:
+    # TMPDIR differs between users and between jobs, and all must meet in one place.
+    file = _opened(Path(os.environ.get("LABKIT_LOCKS", "/tmp")) / f"labkit-{name}.lock")
+    try:
+        while True:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                waiting()
+                time.sleep(_POLL_S)
+        yield
+    finally:
+        fcntl.flock(file, fcntl.LOCK_UN)  # a forked child may still have the file open
+        os.close(file)
+
+
+def _opened(path: Path) -> int:
+    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+    try:
+        with suppress(FileExistsError):
+            file = os.open(path, flags | os.O_CREAT | os.O_EXCL)
+            os.fchmod(file, 0o444)  # reading is enough to lock it, for every user
+            return file
+        return os.open(path, flags)
+    except OSError as error:
+        raise LabError(
+            f"cannot open the lock {path}: {error.strerror}. Set LABKIT_LOCKS to a folder that "
+            "all who share this device can write."
+        ) from error

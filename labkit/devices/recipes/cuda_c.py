@@ -1,0 +1,111 @@
+"""CUDA C++, through NVRTC."""
+
+import ctypes
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from labkit.devices.build_cache import cached
+from labkit.devices.device import Device
+from labkit.devices.ptx import (
+    Capability,
+    nvrtc_version,
+    parameter_sizes,
+    run_nvrtc,
+    toolkit_headers,
+)
+from labkit.devices.recipes.recipe import Built, Compiled, PtxRecipe, binary_digest
+from labkit.devices.signature import Declared
+
+# The name of this template's instance spells out a kernel's type, with every typedef resolved.
+_PROBE = "\ntemplate <class labkit_type> __global__ void labkit_signature() {}\n"
+_FOR_THE_HOST = re.compile(r"-O[0-3]|-g|-Xcompiler=.*|--compiler-options=.*|--expt-.*")
+_FOR_THE_ASSEMBLER = re.compile(r"(?:-Xptxas|--ptxas-options)=(.*)")
+_TARGET = re.compile(
+    r"(?:-arch|--gpu-architecture)=(?:sm|compute)_(\w+)|-gencode=.*?compute_(\w+).*"
+)
+
+
+@dataclass(frozen=True)
+class CudaRecipe(PtxRecipe):
+    text: str
+    entry: str  # as C++ names it, such as ns::gemm<float, 32>
+    options: tuple[str, ...] = ()
+    symbols: tuple[str, ...] = ()  # variables that the host fills
+    headers: str = ""  # a digest of the files that it includes
+
+    def compile(self, capability: Capability) -> Compiled:
+        options, assembling = _sorted_options(self.options, capability)
+        names = [self.entry, f"labkit_signature<decltype(&{self.entry})>"]
+        names += [f"&{symbol}" for symbol in self.symbols]
+        ptx, (entry, signature, *symbols) = cached(
+            (self, capability, nvrtc_version()),
+            lambda: run_nvrtc(self.text + _PROBE, options, names),
+        )
+        facts = {
+            "signature": list(_declared(signature, parameter_sizes(ptx, entry))),
+            "symbols": dict(zip(self.symbols, symbols, strict=True)),
+        }
+        return Compiled(ptx, entry, assembling, facts)
+
+    def signature(self, capability: Capability) -> Sequence[Declared]:
+        found: Sequence[Declared] = self.compile(capability).facts["signature"]
+        return found
+
+    def kernels(self, capability: Capability) -> list[str]:
+        """The names of all that are no templates."""
+        ptx, _ = run_nvrtc(self.text, _sorted_options(self.options, capability)[0])
+        names = re.findall(r"\.visible\s+\.entry\s+([\w$]+)", ptx)
+        return [_demangled(n).partition("(")[0] if n.startswith("_Z") else n for n in names]
+
+    def load(self, device: Device) -> Built:
+        from labkit.devices.cuda import CudaDevice, CudaProgram
+
+        assert isinstance(device, CudaDevice)
+        made = self.compile(device.capability)
+        program = CudaProgram(device, made.ptx, options=made.options)
+        digest = binary_digest(program.cubin + made.entry.encode())
+        return Built(program[made.entry], digest, made.facts["signature"], made.facts)
+
+
+def _sorted_options(given: Sequence[str], capability: Capability) -> tuple[list[str], list[str]]:
+    """nvcc's options, as NVRTC takes them and as the assembler does."""
+    target, compiling, assembling = "{}{}".format(*capability), [], []
+    for option in given:
+        if found := _TARGET.fullmatch(option):
+            # Only the card's own features matter. Code for another card is built for this one.
+            target = asked if (asked := found[1] or found[2]) == f"{target}a" else target
+        elif found := _FOR_THE_ASSEMBLER.fullmatch(option):
+            assembling += [f"-Xptxas={each}" for each in found[1].split(",") if each != "-v"]
+        elif "maxrregcount=" in option:
+            assembling.append(f"-{option.lstrip('-')}")
+        elif not _FOR_THE_HOST.fullmatch(option):
+            compiling.append(option)
+            assembling += ["-lineinfo"] * (option in ("-lineinfo", "--generate-line-info"))
+    return [f"-arch=compute_{target}", *compiling, *toolkit_headers()], assembling
+
+
+def _declared(probe: str, sizes: Sequence[int]) -> Iterator[Declared]:
+    listed = _demangled(probe).partition("(*)(")[2].removesuffix(")>()")
+    spellings, depth = [""], 0
+    for letter in listed:
+        depth += (letter in "<(") - (letter in ">)")
+        if letter == "," and not depth:
+            spellings.append("")
+        else:
+            spellings[-1] += letter
+    for spelling, size in zip(filter(None, spellings), sizes, strict=True):
+        pointer = spelling.endswith(("*", "]"))
+        target = re.sub(r"\*$| \(\*\).*", "", spelling).strip().removesuffix(" volatile")
+        const = target.endswith(" const")
+        yield Declared(target.removesuffix(" const"), pointer, const, nbytes=size)
+
+
+def _demangled(name: str) -> str:
+    demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
+    demangle.restype = ctypes.c_void_p
+    text = demangle(name.encode(), None, None, None)
+    try:
+        return ctypes.string_at(text).decode()
+    finally:
+        ctypes.CDLL(None).free(ctypes.c_void_p(text))
