@@ -3,7 +3,7 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -11,16 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labkit.devices import Device, DeviceInfo, twin
+from labkit.devices.recipes.recipe import Recipe
 from labkit.devices.source import kernel_source
 from labkit.experiment.fingerprint import C_SUFFIXES, code_digest, combined
 from labkit.experiment.metrics import Metric
 from labkit.experiment.parameter import Config, Parameter
 from labkit.experiment.space import Space
+from labkit.experiment.trial import Trial
 from labkit.meters.timeline import Timeline
 from labkit.released import FIRST_PRELUDE, SAME_KERNELS
 
 T = TypeVar("T")
 Step = Callable[[], object]
+VERDICT_PARTS = ("the tolerances", "the reference", "the scalars", "the input data")
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,10 @@ class Case:
     measurements: Callable[[], Mapping[str, float]] | None = None  # the experiment's own metrics
     derived: Callable[[Mapping[str, Any]], Mapping[str, float]] | None = None  # from time and rates
     timeline: Callable[[], Timeline] | None = None  # in place of the timeline of blocks
-    note: str = ""  # shown with the trial
+    note: str | Callable[[], str] = ""  # shown with the trial; a function is called after it
+    checked: bool = True  # False where `check` looks for stray writes, but has no reference
+    recheck: Callable[[], str | None] | None = None  # a check of the last timed run
+    identity: Hashable | None = None  # equal for cases that launch the same binary in the same way
 
 
 class Workbench:
@@ -60,8 +66,13 @@ class Workbench:
 
     device: Device  # through the back end that the current configuration asks for
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, bare: bool = False) -> None:
         self.device = device
+        self.bare = bare  # nothing will be checked or timed, as under a sanitizer
+        self.tainted = False  # a kernel may have written anywhere, so the worker must be replaced
+        self.timed: dict[Hashable, Trial] = {}  # by each case's identity
+        if bare:
+            device.allocate_exactly()
         self._kept: dict[str, tuple[object, Any]] = {}
 
     def keep(self, name: str, key: object, make: Callable[[], T]) -> T:
@@ -90,6 +101,9 @@ class Experiment(ABC):
     axes: tuple[str, str] | None = None  # the heatmaps' first x and y
     shown: tuple[str, str] = ("sm_efficiency", "gflops")  # the heatmaps' first metrics
     timeout_s: float = 120
+    sizes: Sequence[str] | None = None  # the parameters that set the problem; by default, by name
+    baseline: "Experiment | None" = None  # measured beside it, for the metric of_baseline
+    may_race: bool = True  # False where a compiler or a library, and not the user, synchronises
 
     @abstractmethod
     def space(self, device: DeviceInfo) -> Space: ...
@@ -115,6 +129,19 @@ class Experiment(ABC):
         first = kernel_hash == hashlib.sha256(json.dumps(dict(sources)).encode()).hexdigest()[:16]
         stored = _code_hash(sources, FIRST_PRELUDE) if first else kernel_hash
         return self.kernel_hash() in (kernel_hash, stored, SAME_KERNELS.get(kernel_hash))
+
+    def verdict_hash(self) -> str:
+        """What decides a verdict beside the kernel: a digest for each of `VERDICT_PARTS`, joined
+        by hyphens. Stored trials are checked again when it changes."""
+        return ""
+
+    def recipe(self, config: Config) -> Recipe | None:
+        """What `prepare` will compile, where another process can do that ahead."""
+        return None
+
+    def own_metrics(self, config: Config, metrics: Mapping[str, float]) -> Mapping[str, float]:
+        """Metrics that follow from all the others."""
+        return {}
 
     def ranks(self, config: Config) -> int:
         """Above one, the worker restarts under mpiexec, and every rank runs the trial."""

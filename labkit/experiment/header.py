@@ -18,7 +18,16 @@ from labkit.experiment.space import Space
 from labkit.meters.meter import Settings
 
 FORMAT = 1
-_LIBRARIES = ("labkit", "numpy", "numba", "numba-cuda", "pyopencl", "cupy-cuda13x", "cupy-cuda12x")
+_LIBRARIES = (
+    "labkit",
+    "numpy",
+    "numba",
+    "numba-cuda",
+    "pyopencl",
+    "cupy-cuda13x",
+    "cupy-cuda12x",
+    "triton",
+)
 
 
 @dataclass(frozen=True)
@@ -55,6 +64,8 @@ class Header:
     axes: Sequence[str] | None = None
     shown: Sequence[str] = ("sm_efficiency", "gflops")
     versions: Mapping[str, str] = field(default_factory=dict)
+    sizes: Sequence[str] | None = None  # the parameters that set the problem, where that is known
+    verdict_hash: str | None = None  # of the inputs, reference and tolerances
     others: Mapping[str, Any] = field(default_factory=dict)  # keys that this version does not know
 
     @property
@@ -121,6 +132,10 @@ def measured_header(
 ) -> Header:
     rate = Metric(f"{experiment.unit}/s", "max", METRICS["rate"].description)
     metrics = {**METRICS, "rate": rate, **experiment.metrics}
+    if baseline := experiment.baseline:
+        metrics["of_baseline"] = Metric(
+            f"of {baseline.name}", "max", "the baseline's time over this one's"
+        )
     if taken := [name for name in space.names if name in (*metrics, "status", "message")]:
         raise LabError(f"{taken[0]} is a column of every result. Give the parameter another name.")
     return Header(
@@ -141,6 +156,8 @@ def measured_header(
         axes=experiment.axes,
         shown=experiment.shown,
         versions=_versions(),
+        sizes=experiment.sizes,
+        verdict_hash=experiment.verdict_hash(),
     )
 
 

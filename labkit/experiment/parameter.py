@@ -1,5 +1,6 @@
 """A parameter, and the matching of what users type against its values."""
 
+import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from labkit.errors import LabError, unknown
+from labkit.files.printable import printable
 
 Value = bool | int | float | str
 Config = Mapping[str, Any]
@@ -85,4 +87,4 @@ def check_names(selection: Selection, names: Sequence[str]) -> None:
 
 def spelled(config: Config) -> str:
     """As the command line takes it."""
-    return " ".join(f"{name}={value}" for name, value in config.items())
+    return " ".join(shlex.quote(printable(f"{name}={value}")) for name, value in config.items())

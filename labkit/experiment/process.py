@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -21,11 +21,17 @@ import cloudpickle
 import psutil
 
 from labkit.devices.numba_cuda import reduce_dispatcher
+from labkit.devices.recipes.triton_python import reduce_triton
 from labkit.errors import LabError, install_command, require
 
 _START_S = 120
 _POLL_S = 0.05
 _LOG_TAIL = 600
+_MOST_OUTPUT = 2**20
+_LONGEST_SOCKET_FOLDER = 70  # a socket's whole path may have about 100 bytes
+# Its input ends when this process does, however that comes. A thread in the worker could not be
+# relied on to notice, since a hung kernel may hold Python's lock.
+_GUARD = "read _; kill -9 -$0"
 # Without these, Open MPI refuses root, as on most rented machines, and more ranks than cores.
 _OPEN_MPI = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -37,8 +43,10 @@ _OPEN_MPI = {
 
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        reduced = reduce_dispatcher(value)
-        return super().reducer_override(value) if reduced is NotImplemented else reduced
+        for reduce in (reduce_dispatcher, reduce_triton):
+            if (reduced := reduce(value)) is not NotImplemented:
+                return reduced
+        return super().reducer_override(value)
 
 
 def _pickled(value: object) -> memoryview:
@@ -53,9 +61,9 @@ def _pickled(value: object) -> memoryview:
 class WorkerLost(Exception):
     """The worker is gone. `status` is crashed or timeout."""
 
-    def __init__(self, status: str, message: str) -> None:
+    def __init__(self, status: str, message: str, ended_by: int | None = None) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.ended_by = status, ended_by  # the signal, if one ended it
 
 
 class Refused(LabError):
@@ -74,7 +82,9 @@ def _launcher(ranks: int) -> list[str]:
     return [mpiexec, "-n", str(ranks)]
 
 
-def _end(process: subprocess.Popen[bytes], folder: Path) -> None:
+def _end(process: subprocess.Popen[bytes], guard: subprocess.Popen[bytes], folder: Path) -> None:
+    guard.kill()
+    guard.communicate()
     with suppress(psutil.NoSuchProcess):
         if process.poll() is None:
             # mpiexec puts its ranks in sessions of their own.
@@ -89,11 +99,22 @@ def _end(process: subprocess.Popen[bytes], folder: Path) -> None:
 class Worker:
     """It ends when closed, when collected, and when this process ends in any way."""
 
-    def __init__(self, ranks: int = 1, environment: dict[str, str] | None = None) -> None:
-        self.ranks = ranks
-        command = [*_launcher(ranks), sys.executable, "-m", "labkit.experiment.worker"]
+    MODULE = "labkit.experiment.worker"
+
+    def __init__(
+        self,
+        ranks: int = 1,
+        environment: Mapping[str, str] | None = None,
+        *,
+        under: Sequence[str] = (),
+        module: str = MODULE,
+    ) -> None:
+        """`under` is a command that starts it, such as a sanitizer's."""
+        self.ranks, self.trials, self._under = ranks, 0, under
+        command = [*under, *_launcher(ranks), sys.executable, "-m", module]
+        short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_SOCKET_FOLDER
         # Only this user can enter the folder, and so only this user can reach the socket.
-        folder = Path(tempfile.mkdtemp(prefix="labkit-"))
+        folder = Path(tempfile.mkdtemp(prefix="labkit-", dir=None if short else "/tmp"))
         address = str(folder / "socket")
         path = os.pathsep.join(entry or str(Path.cwd()) for entry in sys.path)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the worker)
@@ -105,10 +126,17 @@ class Worker:
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
-                env=_OPEN_MPI | dict(os.environ) | {"PYTHONPATH": path} | (environment or {}),
+                env=_OPEN_MPI | dict(os.environ) | {"PYTHONPATH": path} | dict(environment or {}),
                 start_new_session=True,  # so that Ctrl-C reaches only the parent
             )
-            self.close = weakref.finalize(self, _end, self._process, folder)
+            guard = subprocess.Popen(
+                ["/bin/sh", "-c", _GUARD, str(self._process.pid)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+            self.close = weakref.finalize(self, _end, self._process, guard, folder)
             self._wait(lambda: bool(wait([listener], _POLL_S)), _START_S)
             self._connection = Connection(listener.accept()[0].detach())
         shutil.rmtree(folder)
@@ -129,9 +157,22 @@ class Worker:
             raise
         if outcome == "done":
             return value
+        if self._under:
+            self.finish()
         # After an error a CUDA context may be poisoned, and only a new process mends that.
         self.close()
         raise Refused(value) if outcome == "refused" else WorkerLost("crashed", value)
+
+    def finish(self) -> None:
+        """Let it end by itself, so that what it runs under can print its report."""
+        self._connection.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(10)
+        self.close()
+
+    def output(self) -> str:
+        """The start of what it has printed."""
+        return os.pread(self._log.fileno(), _MOST_OUTPUT, 0).decode(errors="replace")
 
     def _wait(self, ready: Callable[[], bool], timeout_s: float) -> None:
         deadline = time.monotonic() + timeout_s
@@ -150,4 +191,6 @@ class Worker:
         cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
         self._log.seek(max(self._log.seek(0, os.SEEK_END) - _LOG_TAIL, 0))
         words = self._log.read().decode(errors="replace").strip()
-        return WorkerLost("crashed", f"the worker ended ({cause}). {words}".strip())
+        return WorkerLost(
+            "crashed", f"the worker ended ({cause}). {words}".strip(), -code if code < 0 else None
+        )

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from labkit.experiment.experiment import Experiment
 from labkit.experiment.header import Header
+from labkit.experiment.live_runner import LiveRunner
 from labkit.experiment.parameter import Config, Selection
 from labkit.experiment.results import Results
 from labkit.experiment.results_file import read_header, write_results
-from labkit.experiment.runner import LiveRunner
 from labkit.experiment.sweep import Sweep
 from labkit.experiment.trial_store import TrialStore
 from labkit.folders import DATA

@@ -29,7 +29,15 @@ FACTORS = {
     "threads_per_block": [("bx", "by", "bz"), ("block_size_x", "block_size_y", "block_size_z")],
     "blocks": [("gx", "gy", "gz")],
 }
-_METHOD = (*DERIVED, "checked", "timed_by", "cache_state", "sm_efficiency_by", "roof")
+_METHOD: tuple[str, ...] = (
+    *DERIVED,
+    "checked",
+    "timed_by",
+    "cache_state",
+    "sm_efficiency_by",
+    "roof",
+)
+_METHOD += ("spoilt", "same_as", "vetted")
 _CHUNK = 5_000
 
 

@@ -6,14 +6,14 @@ import math
 import warnings
 import zlib
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from labkit.errors import LabError
 from labkit.experiment.header import FORMAT, Header
 from labkit.experiment.parameter import Config
-from labkit.experiment.results import Results
+from labkit.experiment.results import Key, Results
 from labkit.experiment.trial import STATUSES, Trial
 from labkit.meters.timeline import Timeline
 
@@ -33,7 +33,7 @@ def encode(record: Mapping[str, Any]) -> bytes:
     return json.dumps(record, separators=(",", ":"), allow_nan=False).encode() + b"\n"
 
 
-def encode_trial(trial: Trial) -> bytes:
+def encode_trial(trial: Trial, verdict_hash: str | None = None) -> bytes:
     record = {
         "config": trial.config,
         "status": trial.status,
@@ -41,7 +41,7 @@ def encode_trial(trial: Trial) -> bytes:
         "strategy": trial.strategy,
         "seed": trial.seed,
     }
-    optional = {"method": trial.method, "message": trial.message}
+    optional = {"method": trial.method, "message": trial.message, "verdict_hash": verdict_hash}
     return encode(record | {key: value for key, value in optional.items() if value})
 
 
@@ -68,18 +68,30 @@ def read_header(path: Path) -> Header:
 
 def read_results(path: Path) -> Results:
     reader = Reader(path)
-    for torn in filter(None, reader.torn):
-        warnings.warn(f"{torn} was cut off, and is dropped.", stacklevel=1)
+    reader.warn_if_torn()
+    if reader.superseded:
+        warnings.warn(
+            f"{path}: {len(reader.superseded):,} configurations were checked under earlier inputs "
+            "or tolerances, and are left out. Resume the run to check them again.",
+            stacklevel=1,
+        )
     return reader.results
 
 
 class Reader:
-    """Reads a file, and then whatever is added to it."""
+    """Reads a file, and then whatever is added to it.
+
+    A trial that was checked under other inputs or tolerances than the header's names their hash.
+    `results` holds only the trials under the last hash, and `superseded` one trial for each
+    configuration that has none of those.
+    """
 
     def __init__(self, path: Path) -> None:
         self._trials, self._timelines = _Lines(path), _Lines(timelines_path(path))
         records = self._trials.unread()
         self.results = Results(_header(path, records))
+        self.superseded: dict[Key, Trial] = {}
+        self.first_hash = self.results.header.verdict_hash
         self._take(records)
 
     @property
@@ -87,20 +99,42 @@ class Reader:
         """Where the file and its side file end in half a line, if they do."""
         return self._trials.torn, self._timelines.torn
 
+    def warn_if_torn(self) -> None:
+        for torn in filter(None, self.torn):
+            warnings.warn(f"{torn} was cut off, and is dropped.", stacklevel=1)
+
+    def supersede(self, verdict_hash: str | None) -> None:
+        """From here on, trials are checked under this hash. Those that name none still count."""
+        earlier = self.results
+        header = replace(earlier.header, verdict_hash=verdict_hash)
+        if earlier.header.verdict_hash is None:
+            earlier.header = header
+            return
+        for trial in earlier.trials():
+            self.superseded.setdefault(earlier.key(trial.config), trial)
+        self.results = Results(header)
+
     def read_more(self) -> None:
         self._take(self._trials.unread())
 
     def _take(self, records: Iterator[tuple[int, Any]]) -> None:
-        results, path, side = self.results, self._trials.path, self._timelines.path
+        path, side = self._trials.path, self._timelines.path
         for number, record in records:
-            if len(results) == MOST_TRIALS:
+            if len(self.results) == MOST_TRIALS:
                 raise LabError(
                     f"{path} has more than {MOST_TRIALS:,} trials, the most that are read."
                 )
             try:
-                results.append(_trial(record, results.header))
+                trial = _trial(record, self.results.header)
+                stated = record.get("verdict_hash", self.first_hash)
             except (KeyError, TypeError, ValueError, AttributeError) as error:
                 raise _damaged(path, number, "is not a trial", error) from error
+            if stated not in (None, self.results.header.verdict_hash):
+                self.supersede(stated)
+            self.results.append(trial)
+            if self.superseded:
+                self.superseded.pop(self.results.key(trial.config), None)
+        results = self.results
         for number, record in self._timelines.unread() if side.exists() else ():
             try:
                 results.timelines[results.key(record["config"])] = Timeline(**record["timeline"])

@@ -3,33 +3,37 @@
 import fcntl
 import json
 import os
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
 from labkit.errors import LabError
-from labkit.experiment.experiment import Experiment
+from labkit.experiment.experiment import VERDICT_PARTS, Experiment
 from labkit.experiment.header import Header
-from labkit.experiment.results import Results
+from labkit.experiment.results import Key, Results
 from labkit.experiment.results_file import (
     MOST_LINE_BYTES,
+    Reader,
     encode,
     encode_timeline,
     encode_trial,
     read_header,
-    read_results,
     timelines_path,
 )
 from labkit.experiment.trial import Trial
 
 
 class ResultsWriter:
-    """Holds the file's lock until closed. `earlier` is what the file already had."""
+    """Holds the file's lock until closed. `earlier` is what the file already had, and
+    `stale` a trial for each configuration that it had only under other inputs or tolerances."""
 
     def __init__(self, path: Path, header: Header, experiment: Experiment | None = None) -> None:
         if path.suffix == ".gz":
             raise LabError(f"cannot append to {path}. Write a .jsonl file, and gzip it when done.")
         self._path, self._experiment = path, experiment
+        self.stale: dict[Key, Trial] = {}
+        self._verdict_hash: str | None = None  # where it is not the file's header's
         self._file = _open(path)
         try:
             self.earlier = self._resume(header)
@@ -50,13 +54,20 @@ class ResultsWriter:
             return Results(header)
         if difference := _difference(read_header(path), header, self._experiment):
             raise LabError(f"{path} {difference}, so it is left as it is. Choose another file.")
-        results = read_results(path)
-        results.header = replace(results.header, origin=header.origin)
+        reader = Reader(path)
+        reader.warn_if_torn()
+        before, now = reader.results.header.verdict_hash, header.verdict_hash
+        if self._experiment and before != now:
+            warnings.warn(_what_changed(path, before, now), stacklevel=1)
+            reader.supersede(now)
+        self._verdict_hash = None if now == reader.first_hash else now
+        self.stale, results = reader.superseded, reader.results
+        results.header = replace(results.header, origin=header.origin, sizes=header.sizes)
         _end_at_a_whole_line(self._file)
         return results
 
     def append(self, trial: Trial) -> None:
-        _append(self._file, self._path, encode_trial(trial))
+        _append(self._file, self._path, encode_trial(trial, self._verdict_hash))
         if trial.timeline:
             with _open(side := timelines_path(self._path)) as file:
                 _end_at_a_whole_line(file)
@@ -98,6 +109,17 @@ def _end_at_a_whole_line(file: BinaryIO) -> None:
             file.truncate(size - len(tail))
         else:
             file.write(b"\n")
+
+
+def _what_changed(path: Path, before: str | None, now: str | None) -> str:
+    if before is None:
+        return (
+            f"{path} does not say what inputs and tolerances its trials were checked under, so "
+            "they are taken as they stand. If those have changed, choose another file."
+        )
+    parts = zip(VERDICT_PARTS, before.split("-"), (now or "").split("-"), strict=False)
+    changed = " and ".join(name for name, old, new in parts if old != new)
+    return f"{changed} changed since {path} was written, so its trials are checked again."
 
 
 def _difference(old: Header, new: Header, experiment: Experiment | None) -> str | None:

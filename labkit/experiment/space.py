@@ -19,7 +19,7 @@ from labkit.experiment.parameter import (
     several,
     spelled,
 )
-from labkit.experiment.table import Table, argument_names
+from labkit.experiment.table import Table, argument_names, check_rows
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,8 @@ class Space:
 
     def parse(self, selection: Selection) -> dict[str, list[Value]]:
         check_names(selection, self.names)
+        for name, given in selection.items():
+            check_rows(len(given) if isinstance(given, range) else 1, name)
         chosen = {
             name: list(dict.fromkeys(map(self[name].parse, several(given))))
             for name, given in selection.items()
@@ -74,7 +76,8 @@ class Space:
         """Every valid configuration. Parameters that are not selected take their swept values."""
         chosen, table = self.parse(selection or {}), Table()
         waiting = list(self.constraints)
-        for parameter in self.parameters:
+        for position, parameter in enumerate(self.parameters):
+            self._look_ahead(table.rows, position, chosen, waiting)
             table.extend(parameter.name, _choices(parameter, chosen))
             if not table.rows:
                 raise LabError(f"the space is empty: {parameter.name} has no value that fits.")
@@ -85,6 +88,26 @@ class Space:
                     table.derive(name, quantity)
                     self._prune(table, waiting)
         return table.frame(self.names)
+
+    def _look_ahead(
+        self,
+        rows: int,
+        start: int,
+        chosen: Mapping[str, Sequence[Value]],
+        waiting: list[Constraint],
+    ) -> None:
+        """Refuse before any memory is taken, if the table outgrows the limit before a rule acts."""
+        known = set(self.names[:start])
+        for parameter in self.parameters[start:]:
+            values = chosen.get(parameter.name, parameter.swept)
+            if callable(values):
+                return
+            rows *= len(parameter.allowed if values is None else values)
+            check_rows(rows, parameter.name)
+            known.add(parameter.name)
+            known.update(name for name, each in self.quantities.items() if _ready(each, known))
+            if any(_ready(rule.holds, known, rule.detail) for rule in waiting):
+                return
 
     def _prune(self, table: Table, waiting: list[Constraint]) -> None:
         for constraint in [c for c in waiting if _ready(c.holds, table, c.detail)]:

@@ -30,24 +30,36 @@ class Sweep:
     ) -> None:
         check_limit(limit, seed)
         self._store, self._seed = store, seed
-        order = np.random.default_rng(seed).permutation(len(configurations))[:limit]
-        planned = configurations.iloc[order]
-        header = store.results.header
-        if slow := [name for name, about in header.space.items() if about.get("setup")]:
-            planned = planned.sort_values(slow, kind="stable", key=_ranks)
+        slow = [name for name, about in store.results.header.space.items() if about.get("setup")]
+        planned = in_sweep_order(configurations, slow, limit, seed)
         self.planned = len(planned)
         self._waiting = planned[~store.has(planned)]
-        self.waiting = len(self._waiting)
+        self.waiting = len(self._waiting) + len(store.stale)
 
     def __iter__(self) -> Iterator[Trial]:
-        for config in self._configs():
+        for trial in self._store.recheck():
+            self.waiting -= 1
+            yield trial
+        self._store.ahead(each_config(self._waiting))
+        for config in each_config(self._waiting):
             self.waiting -= 1
             if config not in self._store:
                 yield self._store.measure(config, "sweep", self._seed)
 
-    def _configs(self) -> Iterator[dict[str, Any]]:
-        for start in range(0, len(self._waiting), _CHUNK):
-            yield from self._waiting.iloc[start : start + _CHUNK].to_dict("records")
+
+def in_sweep_order(
+    configurations: pd.DataFrame, slow: list[str], limit: int | None, seed: int
+) -> pd.DataFrame:
+    """Shuffled, and then grouped by the parameters that are slow to change."""
+    planned = configurations.iloc[
+        np.random.default_rng(seed).permutation(len(configurations))[:limit]
+    ]
+    return planned.sort_values(slow, kind="stable", key=_ranks) if slow else planned
+
+
+def each_config(configurations: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    for start in range(0, len(configurations), _CHUNK):
+        yield from configurations.iloc[start : start + _CHUNK].to_dict("records")
 
 
 def check_limit(limit: int | None, seed: int) -> None:

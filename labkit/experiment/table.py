@@ -35,6 +35,14 @@ def argument_names(function: Callable[..., Any]) -> list[str]:
     return names
 
 
+def check_rows(rows: int, name: str) -> None:
+    if rows > MOST_ROWS:
+        raise LabError(
+            f"the space reaches {rows:,} candidates at {name}, and the limit is "
+            f"{MOST_ROWS:,}. Hold some parameters at one value, or give them fewer."
+        )
+
+
 def _encode(values: Iterable[Any]) -> tuple[Codes, NDArray[np.object_]]:
     seen: dict[Any, int] = {}
     codes = [seen.setdefault(value, len(seen)) for value in values]
@@ -56,11 +64,7 @@ class Table:
         options = [each if isinstance(each, Sequence) else list(each) for each in answers]
         sizes = np.array([len(each) for each in options], np.int64)
         counts = sizes[group]
-        if (total := int(counts.sum())) > MOST_ROWS:
-            raise LabError(
-                f"the space reaches {total:,} candidates at {name}, and the limit is "
-                f"{MOST_ROWS:,}. Hold some parameters at one value, or give them fewer."
-            )
+        check_rows(total := int(counts.sum()), name)
         codes, self._values[name] = _encode(chain.from_iterable(options))
         offsets = (np.cumsum(sizes) - sizes)[group] - (np.cumsum(counts) - counts)
         self._codes = {key: np.repeat(column, counts) for key, column in self._codes.items()}

@@ -22,6 +22,9 @@ class Trial:
     sm_efficiency_by   trace or counter
     roof               single or double: the FMA peak that bounds the arithmetic
     threads_per_block, blocks   of the main launch
+    spoilt             why the time cannot be trusted
+    same_as            the configuration, of the same binary and launch, whose figures these are
+    vetted             what the vetting of a winner covered
     """
 
     config: Config

@@ -1,6 +1,6 @@
 """A runner's trials, kept in memory and, if asked, on disk."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from os import PathLike
 from typing import Self
@@ -9,12 +9,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from labkit.experiment.live_runner import LiveRunner
 from labkit.experiment.parameter import Config
 from labkit.experiment.results import Key, Results
 from labkit.experiment.results_writer import ResultsWriter
 from labkit.experiment.runner import Runner
 from labkit.experiment.trial import Trial
 from labkit.files.paths import user_path
+
+VETTING = "vetting"  # the strategy of a trial that vets a winner
 
 
 class TrialStore:
@@ -27,39 +30,89 @@ class TrialStore:
         self, runner: Runner, out: str | PathLike[str] | None = None, *, keep: bool = True
     ) -> None:
         self.runner, self._keep = runner, keep
+        self._live = runner if isinstance(runner, LiveRunner) else None
         self._writer: ResultsWriter | None = None
         if out is not None:
-            experiment = getattr(runner, "experiment", None)  # a replay has none
+            experiment = self._live.experiment if self._live else None
             self._writer = ResultsWriter(user_path(out), runner.header, experiment)
         self.results = self._writer.earlier if self._writer else Results(runner.header)
+        # Stored under other inputs or tolerances, and so left out of `results`.
+        self.stale = self._writer.stale if self._writer else {}
         self._done = set(self._keys(self.results.frame))
+
+    @property
+    def live(self) -> bool:
+        """Whether its runner measures on a device, and so can vet."""
+        return self._live is not None
+
+    @property
+    def width(self) -> int:
+        """How many configurations can be compiled at once."""
+        return self._live.width if self._live else 1
+
+    def ahead(self, configs: Iterable[Config]) -> None:
+        """Say which configurations come next, in place of any that were to."""
+        if self._live:
+            self._live.ahead(configs)
 
     def __contains__(self, config: Config) -> bool:
         return self.results.key(config) in self._done
 
     def has(self, configurations: pd.DataFrame) -> NDArray[np.bool_]:
-        """For each row, whether it has been measured."""
-        if not self._done:
+        """For each row, whether it has been measured, or is to be by `recheck`."""
+        if not (self._done or self.stale):
             return np.zeros(len(configurations), bool)
         keys = self._keys(configurations)
-        return np.fromiter((key in self._done for key in keys), bool, len(configurations))
+        return np.fromiter(
+            (key in self._done or key in self.stale for key in keys), bool, len(configurations)
+        )
 
     def _keys(self, frame: pd.DataFrame) -> Iterable[Key]:
         keys: Iterable[Key] = frame[list(self.results.header.parameters)].itertuples(False, None)
         return keys
 
     def measure(
-        self, config: Config, strategy: str, seed: int | None = None, *, timeline: bool = False
+        self,
+        config: Config,
+        strategy: str,
+        seed: int | None = None,
+        *,
+        timeline: bool = False,
+        give_up_ms: float | None = None,
     ) -> Trial:
-        """Measure, even what was measured before. The trial is on disk when this returns."""
-        trial = replace(
-            self.runner.measure(config, timeline=timeline), strategy=strategy, seed=seed
-        )
+        """Measure, even what was measured before. The trial is on disk when this returns.
+
+        A first timed run that is slower than `give_up_ms` is not repeated.
+        """
+        if self._live:
+            first = config not in self
+            trial = self._live.measure(
+                config, timeline=timeline, give_up_ms=give_up_ms, reuse=first
+            )
+        else:
+            trial = self.runner.measure(config, timeline=timeline)
+        return self._stored(replace(trial, strategy=strategy, seed=seed))
+
+    def vet(self, config: Config, seconds: float, seed: int | None = None) -> Trial:
+        """Store one more trial, which must also pass many checked runs and a sanitizer."""
+        assert self._live
+        return self._stored(replace(self._live.vet(config, seconds), strategy=VETTING, seed=seed))
+
+    def recheck(self) -> Iterator[Trial]:
+        """Measure again what was stored under other inputs or tolerances."""
+        waiting = list(self.stale.values())
+        if waiting:
+            self.ahead(trial.config for trial in waiting)
+        for trial in waiting:
+            yield self.measure(trial.config, trial.strategy, trial.seed)
+
+    def _stored(self, trial: Trial) -> Trial:
         if self._writer:
             self._writer.append(trial)
+        self.stale.pop(self.results.key(trial.config), None)
         if self._keep:
             self.results.append(trial)
-            self._done.add(self.results.key(config))
+            self._done.add(self.results.key(trial.config))
         return trial
 
     def close(self) -> None:

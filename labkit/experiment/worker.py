@@ -14,49 +14,12 @@ from typing import Any
 import cloudpickle
 import psutil
 
-from labkit.devices import DeviceInfo, host, open_device, twin
-from labkit.devices.ceilings import Ceilings, ceilings
-from labkit.errors import CompileError, LabError
-from labkit.experiment.experiment import Experiment, Workbench
-from labkit.experiment.measure import measure
-from labkit.experiment.parameter import Config
-from labkit.experiment.trial import Trial
-from labkit.meters.instruments import missing_metrics
-from labkit.meters.meter import Settings
-
-
-class Service:
-    def __init__(self, ranks: int) -> None:
-        self._ranks = ranks
-
-    def open(self, experiment: Experiment, info: DeviceInfo) -> None:
-        self._experiment, self._info = experiment, info
-        self._workbench = Workbench(open_device(info))
-
-    def survey(self, settings: Settings) -> tuple[Ceilings | None, dict[str, str]]:
-        """The device's ceilings, and why any metric will be missing."""
-        device = open_device(self._info)
-        roofs = None if self._info.backend == host.BACKEND else ceilings(device)
-        return roofs, missing_metrics(device, settings)
-
-    def trial(self, config: Config, settings: Settings, timeline: bool) -> Trial:
-        if config.get("backend") in self._experiment.backends and (
-            info := twin(self._info, config["backend"])
-        ):
-            self._workbench.device = open_device(info)
-        try:
-            return measure(self._experiment, self._workbench, config, settings, timeline)
-        except CompileError as error:
-            return Trial(config, "compile_error", message=str(error))
-        except LabError as error:
-            if self._ranks > 1:
-                raise  # the other ranks may be waiting for this one
-            # A driver can report an earlier illegal access as a refused launch. This raises then.
-            self._workbench.device.synchronize()
-            return Trial(config, "invalid", message=str(error))
+from labkit.errors import LabError
+from labkit.experiment.service import Service
 
 
 def _die_with(parent: psutil.Process) -> None:
+    """For ranks, which the parent's guard does not reach in their own sessions."""
     try:
         while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
             time.sleep(0.3)
@@ -65,16 +28,19 @@ def _die_with(parent: psutil.Process) -> None:
 
 
 def serve(address: str, parent: int, ranks: int) -> None:
-    threading.Thread(target=_die_with, args=(psutil.Process(parent),), daemon=True).start()
     world: Any = None
     if ranks > 1:
         from mpi4py import MPI
 
+        threading.Thread(target=_die_with, args=(psutil.Process(parent),), daemon=True).start()
         world = MPI.COMM_WORLD
     connection = Client(address) if world is None or world.rank == 0 else None
     service = Service(ranks)
     while True:
-        request = connection.recv_bytes() if connection else b""
+        try:
+            request = connection.recv_bytes() if connection else b""
+        except EOFError:
+            return
         if world is not None:
             request = _share(world, request)
         reply: tuple[str, Any]

@@ -62,3 +62,15 @@ def test_a_million_configurations_call_a_rule_once_for_each_distinct_case():
 def test_a_space_past_the_limit_is_refused_before_it_is_listed():
     with pytest.raises(LabError, match="1,000,000,000,000 candidates at b"):
         Space([Parameter(name, range(10**6)) for name in "ab"]).configurations()
+
+
+def test_a_huge_space_with_held_parameters_is_refused_before_it_is_listed(monkeypatch):
+    monkeypatch.setattr("labkit.experiment.table.Table.extend", pytest.fail)
+    held = [Parameter(f"held_{number}", (1,)) for number in range(50)]
+    space = Space(
+        [Parameter("a", range(4000)), Parameter("b", range(4000)), *held, Parameter("c", range(9))]
+    )
+    with pytest.raises(LabError, match="144,000,000 candidates at c"):
+        space.configurations()
+    with pytest.raises(LabError, match="1,000,000,000 candidates at a"):
+        space.configurations({"a": range(10**9)})
