@@ -56,6 +56,13 @@ def _call(name: str, function: Any) -> str:
     return name + re.sub(r"=(<[^>]*>+|\w+\([^)]*\))", "=…", text)
 
 
+def _members(kind: type) -> dict[str, Any]:
+    """Its own, and those of any base of labkit's that has no entry to itself."""
+    public = [getattr(labkit, name) for name in labkit.__all__]
+    bases = [b for b in kind.__mro__[1:] if b.__module__.startswith("labkit") and b not in public]
+    return {key: each for owner in (*bases[::-1], kind) for key, each in vars(owner).items()}
+
+
 def _entry(name: str, value: Any) -> Iterator[str]:
     yield f"### {name}"
     if inspect.isfunction(value) or inspect.isclass(value):
@@ -64,10 +71,10 @@ def _entry(name: str, value: Any) -> Iterator[str]:
         )
     yield own_docstring(value)
     members = []
-    for key, member in vars(value).items() if inspect.isclass(value) else ():
+    for key, member in _members(value).items() if inspect.isclass(value) else ():
         member = getattr(member, "__func__", member)
         shown = inspect.isfunction(member) or isinstance(member, property | cached_property)
-        if shown and key[0] != "_" and key not in RENAMED.get(name, ()):
+        if shown and key[0] != "_" and not any(key in old for old in RENAMED.values()):
             head = _call(key, getattr(value, key)) if inspect.isfunction(member) else key
             words = " ".join(own_docstring(member).split())
             members.append(f"- `{head}`{': ' * bool(words)}{words}")

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from labkit.analysis.comparison import Comparison
     from labkit.analysis.explanation import Explanation
     from labkit.api.explaining import compare, explain
-    from labkit.api.kernels import kernel
+    from labkit.api.kernels import function, kernel
     from labkit.api.loading import export, load
     from labkit.api.panels import panel, recorded
     from labkit.api.reporting import report
@@ -37,6 +37,7 @@ __all__ = [
     "compare",
     "explain",
     "export",
+    "function",
     "kernel",
     "load",
     "panel",
@@ -51,7 +52,7 @@ _HOMES = {
     "analysis.comparison": ["Comparison"],
     "analysis.explanation": ["Explanation"],
     "api.explaining": ["compare", "explain"],
-    "api.kernels": ["kernel"],
+    "api.kernels": ["function", "kernel"],
     "api.loading": ["export", "load"],
     "api.panels": ["panel", "recorded"],
     "api.reporting": ["report"],

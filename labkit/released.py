@@ -34,8 +34,8 @@ SAME_KERNELS = {
     "4a4dd034c6f3d733": "5afbd9e00376f97a",  # lu
     "28832333d369c6c9": "e8a728531be0c621",  # lu-gpu
     "ca0acfae1300e488": "09fa5af58b8ec491",  # lu-grid
-    "63cfaf938a4f4a17": "e669a2a2eac714e2",  # the lesson's transpose
-    "a8d0c8fe4d8f9476": "ed77ea474e22fd58",  # the lesson's stencil
+    "63cfaf938a4f4a17": "2690619ca88873a1",  # the lesson's transpose
+    "a8d0c8fe4d8f9476": "1c44abc1e29b1b7c",  # the lesson's stencil
     # Its headers are pasted in, and no longer listed.
     "658dd7ce8a5ef5a1": "8cef0271c7ca3d45",  # tsunami
 }

@@ -1,132 +1,169 @@
-"""labkit.kernel."""
+"""labkit.kernel and labkit.function."""
 
-import keyword
 from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from labkit.custom.arrays import expectations, on_host
-from labkit.custom.formulas import Formula, function_text
+from labkit.api.definitions import Definition, Rule
+from labkit.custom.formulas import Formula
+from labkit.custom.function import UserFunction, kind_of
+from labkit.custom.host_arrays import on_host
 from labkit.custom.kernel import UserKernel
 from labkit.custom.languages import code_of
-from labkit.errors import LabError, unknown
-from labkit.experiment import Constraint, Parameter, Selection
+from labkit.custom.languages.c import COptions
+from labkit.custom.languages.triton import MetaGrid, is_triton
+from labkit.custom.reference import Reference
+from labkit.errors import LabError
+from labkit.experiment import Experiment, Selection
 from labkit.experiment.parameter import several
 from labkit.experiment.table import argument_names
 
-Rule = Callable[..., object]
+Arguments = Mapping[str, Any] | Callable[..., Mapping[str, Any]]
+Folders = str | PathLike[str] | Sequence[str | PathLike[str]]
+_TRITONS_WARPS, _WARP = 4, 32
 
 
 def kernel(
-    code: str | Path | Callable[..., Any],
-    arguments: Mapping[str, Any],
+    code: str | Path | Sequence[str | Path] | Callable[..., Any],
+    arguments: Arguments,
     parameters: Selection,
     *,
-    block: Any,
+    block: Any = None,
     grid: Any = None,
     threads: Any = None,
     constraints: Sequence[Rule] | Mapping[str, Rule] = (),
-    reference: Mapping[str, Any] | Callable[..., Mapping[str, Any]] | None = None,
+    reference: Any = None,
+    check: Callable[..., Any] | None = None,
     outputs: Sequence[str] = (),
     rtol: float | None = None,
     atol: float | None = None,
+    order: str = "C",
     shared_bytes: Any = 0,
     flops: Any = None,
     bytes: Any = None,
+    metrics: Mapping[str, Any] | None = None,
+    sizes: Sequence[str] | None = None,
+    baseline: Experiment | None = None,
     entry: str | None = None,
+    options: Any = (),
+    include: Folders = (),
+    defines: Mapping[str, Any] | None = None,
+    constant: Mapping[str, Any] | None = None,
+    language: str | None = None,
     name: str | None = None,
 ) -> UserKernel:
     """Make your own kernel an experiment, for `panel`, `sweep` and `tune`.
 
-    `code` is a `@cuda.jit` kernel, a function that makes one from named parameters, or CUDA C or
-    OpenCL C (text, or a Path), in which parameters are macros and `entry` picks among kernels.
-    `arguments` names the kernel's arguments, in order. `parameters` lists each one's values.
+    `code` is CUDA C++ or OpenCL C (text, a Path, or a list of those), in which parameters are
+    macros; a `@triton.jit` or `@cuda.jit` kernel; or a function that makes a `@cuda.jit` kernel
+    from named parameters. `arguments` names the kernel's arguments, in order. `parameters` lists
+    each one's values.
 
-    Give `block`, and either `grid` (in blocks) or `threads` (which the grid is to cover). These,
-    `shared_bytes`, `flops`, `bytes` and scalar arguments may each be a number, a parameter's name,
-    a function of named parameters, or a tuple of those. So is each of `constraints` a function.
+    Give `block`, and either `grid` (in blocks) or `threads` (which the grid is to cover). Triton
+    takes `grid` alone. These, `shared_bytes`, `flops`, `bytes`, each of `constraints` and each
+    argument may be a formula: text such as "n // 4", a function of named parameters, or a tuple.
 
-    `reference` maps arrays' names to their right values, or is a function of named arguments that
-    returns such a mapping; without it, results are marked unchecked. `outputs` names the arrays
-    that are only written: they are poisoned before the check. The rest are restored between runs.
+    `reference` maps arrays' names to their right values, is a function that returns such a mapping,
+    or is a configuration to trust. `check` is a function that judges the arrays itself. Without
+    either, results are marked unchecked. `outputs` names the arrays that are only written. With
+    `order="K"`, arrays keep their layout in memory; by default they are copied to C order.
+
+    `metrics` adds formulas of the other metrics. `sizes` names the parameters that set the problem.
+    `baseline` is another experiment to measure against. For C, `entry` picks the kernel, `options`
+    go to the compiler, `include` lists folders of headers, `defines` adds macros, `constant` fills
+    `__constant__` variables, and `language` is "cuda" or "opencl" where the source does not tell.
     """
-    if not isinstance(arguments, Mapping) or not isinstance(parameters, Mapping) or not parameters:
-        raise LabError(
-            "arguments and parameters are mappings by name, with at least one parameter."
-        )
+    made = Definition(arguments, parameters, order)
     if (grid is None) == (threads is None):
         raise LabError("give either grid= (in blocks) or threads= (for the grid to cover).")
-    names = list(parameters)
-
-    def formula(given: Any, what: str) -> Formula:
-        return Formula.of(given, names, what)
-
-    swept = [_parameter(*each) for each in parameters.items()]
-    taken = {
-        key: formula(value, f"the argument {key}") if _is_scalar(value) else on_host(value, key)
-        for key, value in arguments.items()
+    if is_triton(code):
+        block, grid = _tritons_launch(made, block, grid)
+    elif block is None:
+        raise LabError("give block=, the threads in a block.")
+    launch: dict[str, Any] = {
+        "block": made.formula(block, "block"),
+        "grid": None if grid is None else made.formula(grid, "grid"),
+        "threads": None if threads is None else made.formula(threads, "threads"),
+        "shared_bytes": made.formula(shared_bytes, "shared_bytes"),
     }
-    arrays = {key: value for key, value in taken.items() if isinstance(value, np.ndarray)}
-    outputs = several(outputs)
-    for output in outputs:
-        if output not in arrays:
-            raise LabError(f"in outputs: {unknown('array', output, arrays)}")
-    if callable(reference):
-        reference = _computed(reference, {**arguments, **{k: a.copy() for k, a in arrays.items()}})
-    source = code_of(code, names, entry, len(arguments))
-    for position, value in enumerate(taken.values()):
-        if isinstance(value, np.ndarray):
-            source.check_array(position, value.dtype)
-        elif not value.names:
-            source.scalar(position, value.at({}))
-    return UserKernel(
-        name=name or source.name,
-        code=source,
-        arguments=taken,
-        parameters=swept,
-        constraints=_constraints(constraints, names),
-        block=formula(block, "block"),
-        grid=None if grid is None else formula(grid, "grid"),
-        threads=None if threads is None else formula(threads, "threads"),
-        shared_bytes=formula(shared_bytes, "shared_bytes"),
-        outputs=outputs,
-        expected={} if reference is None else expectations(reference, arrays, outputs, rtol, atol),
-        flops=formula(flops, "flops"),
-        bytes=formula(bytes, "bytes"),
+    right = Reference(
+        reference, check, several(outputs), (rtol, atol), made.arguments, made.example
+    )
+    how = COptions(
+        entry,
+        _text_or_function(made, options, "options"),
+        {
+            key: _text_or_function(made, each, f"the define {key}")
+            for key, each in (defines or {}).items()
+        },
+        {key: np.asarray(on_host(each, key), order="C") for key, each in (constant or {}).items()},
+    )
+    folders = [
+        Path(each) for each in ([include] if isinstance(include, str | PathLike) else include)
+    ]
+    source = code_of(code, made.example, made.arguments.names, how, folders, language)
+    extent = [name for key in ("grid", "threads") if (each := launch[key]) for name in each.names]
+    tuned = [*source.constants(made.example), *made.formula(block, "block").names]
+    fields = made.shared_fields(
+        right, constraints, (flops, bytes), metrics, sizes, baseline, extent, tuned
+    )
+    experiment = UserKernel(name=name or source.name, code=source, **launch, **fields)
+    experiment.check_definition(made.example)
+    return experiment
+
+
+def function(
+    function: Callable[..., Any],
+    arguments: Arguments,
+    parameters: Selection | None = None,
+    *,
+    constraints: Sequence[Rule] | Mapping[str, Rule] = (),
+    reference: Any = None,
+    check: Callable[..., Any] | None = None,
+    outputs: Sequence[str] = (),
+    rtol: float | None = None,
+    atol: float | None = None,
+    order: str = "K",
+    flops: Any = None,
+    bytes: Any = None,
+    metrics: Mapping[str, Any] | None = None,
+    sizes: Sequence[str] | None = None,
+    baseline: Experiment | None = None,
+    arrays: str | None = None,
+    name: str | None = None,
+) -> Experiment:
+    """Make any callable an experiment: a CuPy or Torch call, several kernels, or code for the CPU.
+
+    It is called with the `arguments`, and with those of the `parameters` that it names. It gets
+    arrays of the kind that you gave, or of the kind that `arrays` names: "numpy", "cupy", "numba",
+    "torch" or "torch-cpu". A `reference` that is no mapping is of what it returns, which `check`
+    knows as `result`. The other options are as for `kernel`.
+    """
+    if not callable(function):
+        raise LabError(f"labkit.function takes something to call, not {type(function).__name__}.")
+    name = name or getattr(function, "__name__", type(function).__name__).strip("<>")
+    made = Definition(arguments, parameters or {"call": name}, order)
+    right = Reference(
+        reference, check, several(outputs), (rtol, atol), made.arguments, made.example, returns=True
+    )
+    fields = made.shared_fields(right, constraints, (flops, bytes), metrics, sizes, baseline)
+    return UserFunction(
+        name=name, function=function, kind=arrays or kind_of(made.arguments.libraries), **fields
     )
 
 
-def _is_scalar(value: Any) -> bool:
-    return callable(value) or isinstance(value, int | float | complex | str | np.generic)
+def _text_or_function(made: Definition, given: Any, what: str) -> Formula:
+    """Text here is for the compiler, and no expression."""
+    return made.formula(given, what) if callable(given) else Formula(given, (), literal=True)
 
 
-def _parameter(name: str, given: Any) -> Parameter:
-    if not (isinstance(name, str) and name.isidentifier()) or keyword.iskeyword(name):
-        raise LabError(f"a parameter is named like a variable, such as tile_x, not {name!r}.")
-    values = several(given)
-    if not values or not all(isinstance(value, int | float | str) for value in values):
-        raise LabError(f"{name} takes one or more numbers or words, not {given!r}.")
-    return Parameter(name, tuple(dict.fromkeys(values)))
-
-
-def _constraints(given: Any, parameters: Sequence[str]) -> list[Constraint]:
-    worded = given.items() if isinstance(given, Mapping) else [(None, r) for r in several(given)]
-    constraints = []
-    for words, rule in worded:
-        if not callable(rule):
-            raise LabError(
-                f"a constraint is a function, such as lambda x, y: x <= y, not {rule!r}."
-            )
-        holds = Formula.of(rule, parameters, "constraints")
-        text = words or function_text(rule) or f"a constraint on {', '.join(holds.names)}"
-        constraints.append(Constraint(text.strip(), holds))
-    return constraints
-
-
-def _computed(reference: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
-    for name in argument_names(reference):
-        if name not in arguments:
-            raise LabError(f"in reference: {unknown('argument', name, arguments)}")
-    return reference(*(arguments[name] for name in argument_names(reference)))
+def _tritons_launch(made: Definition, block: Any, grid: Any) -> tuple[Any, Any]:
+    if block is not None or grid is None:
+        raise LabError("a Triton kernel takes grid=, and its block follows from num_warps.")
+    block = f"{_WARP} * num_warps" if "num_warps" in made.example else _WARP * _TRITONS_WARPS
+    if callable(grid) and [name.lower() for name in argument_names(grid)] == ["meta"]:
+        return block, MetaGrid(grid, made.arguments, tuple(made.example))
+    return block, grid

@@ -6,6 +6,7 @@ from os import PathLike
 
 import pandas as pd
 
+from labkit.api.experiments import experiment_to_run
 from labkit.api.progress import progress
 from labkit.experiment import (
     Experiment,
@@ -16,12 +17,11 @@ from labkit.experiment import (
     Trial,
     TrialStore,
 )
-from labkit.experiment.registry import find_experiment
-from labkit.experiment.sweep import Sweep, check_limit
+from labkit.experiment.sweep import Sweep, check_limit, each_config, in_sweep_order
 
 
 def sweep(
-    experiment: str | Experiment,
+    experiment: str | PathLike[str] | Experiment,
     parameters: Selection | None = None,
     *,
     device: str | None = None,
@@ -32,23 +32,36 @@ def sweep(
     cold: bool = False,
     counters: bool = False,
     energy: bool = False,
+    trace: bool = True,
     timeout: float | None = None,
 ) -> Results:
     """Check and measure every valid configuration, and return the results.
 
+    `experiment` is one that you made, a workload's name, a script (FILE.py[:NAME]) or a T1 file.
     `parameters` maps a name to a value or a list of values; the rest take their defaults. With
     `out`, each trial is written to that file, and what it already holds is not measured again.
     `limit` measures a random sample, chosen by `seed`. `cold` empties the cache before each run.
     `counters` reads sm_efficiency from hardware counters rather than from the trace. `energy` adds
-    joules and watts. `timeout` is the seconds that one trial may take.
+    joules and watts. `trace=False` does without sm_efficiency, which saves a build. `timeout` is
+    the seconds that one trial may take.
     """
     check_limit(limit, seed)
-    settings = Settings(repeats, cold, counters, energy)
-    with closing(LiveRunner(find_experiment(experiment), device, settings, timeout)) as runner:
+    settings = Settings(repeats, cold, counters, energy, None if trace else False)
+    with closing(LiveRunner(experiment_to_run(experiment), device, settings, timeout)) as runner:
         configurations = runner.configurations(parameters)
+        start_compiling(runner, configurations, limit, seed)
         with TrialStore(runner, out) as store:
             run_sweep(store, configurations, limit, seed)
             return store.results
+
+
+def start_compiling(
+    runner: LiveRunner, configurations: pd.DataFrame, limit: int | None, seed: int
+) -> None:
+    """The first builds need not wait for the worker to start and survey the device."""
+    slow = [parameter.name for parameter in runner.space.parameters if parameter.setup]
+    if runner.width > 1:
+        runner.ahead(each_config(in_sweep_order(configurations, slow, limit, seed)))
 
 
 def run_sweep(

@@ -6,13 +6,15 @@ import importlib
 import io
 import sys
 import warnings
+from contextlib import redirect_stdout
 from importlib import metadata
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO, cast
 
 import typer
 
 from labkit.errors import LabError
+from labkit.files.printable import printable
 from labkit.workload_folders import workloads
 
 
@@ -50,8 +52,21 @@ def _root(
     """A performance lab for GPU code."""
 
 
+class _Printable:
+    """Standard output that spells out escape codes. All of them there come from users' files."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        return self._stream.write(printable(text))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
 def _warn(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    print(printable(f"warning: {message}"), file=sys.stderr)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -65,7 +80,7 @@ def main(arguments: list[str] | None = None) -> None:
         rich_markup_mode=None,
     )
     app.callback()(_root)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), redirect_stdout(cast(TextIO, _Printable(sys.stdout))):
         warnings.showwarning = _warn
         try:
             commands = _commands()
@@ -77,5 +92,5 @@ def main(arguments: list[str] | None = None) -> None:
                     app.command(name, help=_summary(path))(lambda: None)
             app(arguments, prog_name="labkit")
         except LabError as error:
-            print(f"error: {error}", file=sys.stderr)
+            print(printable(f"error: {error}"), file=sys.stderr)
             sys.exit(2)

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -17,13 +18,14 @@ _COLUMNS = ("name", "ours", "baseline", "unit", "ratio", "against", "device")
 def command(
     names: Annotated[list[str] | None, typer.Argument(help="By default, all of them.")] = None,
     device: common.DeviceName = None,
+    t1: Annotated[Path | None, typer.Option(help="A T1 file for sweep-compiled to sweep.")] = None,
     json: common.Json = False,
 ) -> None:
     """Run benchmarks beside their baselines. A ratio above 1 is in labkit's favour."""
     if device:
         find_device(device)
     rows: list[dict[str, Any]] = []
-    for name, outcome in run_benchmarks(names or [], device):
+    for name, outcome in run_benchmarks(names or [], device, t1):
         if isinstance(outcome, Exception):
             fate = "skipped" if isinstance(outcome, LabError) else "failed"
             why = str(outcome) if fate == "skipped" else repr(outcome)

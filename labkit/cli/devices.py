@@ -8,8 +8,9 @@ import typer
 
 from labkit.commands import common
 from labkit.devices import DeviceInfo, find_device, list_devices, open_device
-from labkit.devices.ceilings import ceilings
+from labkit.devices.ceilings import Busy, ceilings, measure_ceilings
 from labkit.devices.discovery import missing_backends
+from labkit.devices.lock import turn_on, waiting_note
 from labkit.meters.instruments import METERS, problem
 
 _METERS = {kind.name: kind.gives for kind in METERS}
@@ -35,11 +36,16 @@ def _survey(info: DeviceInfo, refresh: bool) -> dict[str, Any]:
     if info.problem:
         return {**asdict(info), "ceilings": None, "measures": [], "missing": {}}
     device = open_device(info)
-    roofs = ceilings(device, refresh=refresh)
-    problems = {kind.name: problem(kind, device) for kind in METERS if kind.gives}
+    with turn_on(info, waiting=waiting_note(info.name)):
+        problems = {kind.name: problem(kind, device) for kind in METERS if kind.gives}
+        try:
+            roofs, load = ceilings(device, refresh=refresh), None
+        except Busy as busy:
+            roofs, load = measure_ceilings(device), str(busy)
     return {
         **asdict(info),
         "ceilings": asdict(roofs),
+        "under_load": load,
         "measures": [meter for meter, why in problems.items() if not why],
         "missing": {meter: why for meter, why in problems.items() if why},
     }
@@ -66,6 +72,11 @@ def _describe(survey: dict[str, Any]) -> None:
         lines += [
             f"measured ceilings: {roofs['bandwidth_gbs']:,.0f} GB/s; "
             f"{roofs['single_gflops']:,.0f} GFLOP/s single{double}",
+            *(
+                [f"those are too low, and are not kept: {load}"]
+                if (load := survey["under_load"])
+                else []
+            ),
             f"measures: {'; '.join(_METERS[meter] for meter in survey['measures'])}",
             *(f"no {_METERS[meter]}: {reason}" for meter, reason in survey["missing"].items()),
         ]

@@ -6,16 +6,21 @@ from typing import Annotated
 
 import typer
 
-from labkit.api.sweeping import run_sweep
+from labkit.api.experiments import experiment_to_run
+from labkit.api.sweeping import run_sweep, start_compiling
 from labkit.commands import common
 from labkit.commands.sweep_summary import Summary
+from labkit.devices import find_device
+from labkit.devices.cards import ANY_CARD
+from labkit.errors import LabError
 from labkit.experiment import LiveRunner, Settings, TrialStore
-from labkit.experiment.registry import find_experiment
 from labkit.experiment.sweep import check_limit
 
 
 def command(
-    experiment: Annotated[str, typer.Argument(help="A workload's experiment, by name.")],
+    experiment: Annotated[
+        str, typer.Argument(help="A workload's name, FILE.py[:NAME] or a T1 file.")
+    ],
     assignments: common.Assignments = None,
     out: Annotated[Path | None, typer.Option(help="A results file, to write or resume.")] = None,
     limit: Annotated[int | None, typer.Option(help="Measure a random sample of this size.")] = None,
@@ -26,15 +31,27 @@ def command(
     cold: common.Cold = False,
     counters: common.Counters = False,
     energy: common.Energy = False,
+    trace: common.Trace = True,
     timeout: common.Timeout = None,
     json: common.Json = False,
 ) -> None:
     """Check and measure every configuration of an experiment."""
     check_limit(limit, seed)
-    settings, summary = Settings(repeats, cold, counters, energy), Summary()
-    with closing(LiveRunner(find_experiment(experiment), device, settings, timeout)) as runner:
-        configurations = runner.configurations(common.selection(assignments))
+    settings, summary = (
+        Settings(repeats, cold, counters, energy, None if trace else False),
+        Summary(),
+    )
+    found, selection = experiment_to_run(experiment), common.selection(assignments)
+    try:
+        info = find_device(device or found.default_device, found.backends)
+    except LabError:
+        if device or not dry_run:
+            raise
+        info = ANY_CARD
+    with closing(LiveRunner(found, info, settings, timeout)) as runner:
+        configurations = runner.configurations(selection)
         if not dry_run:
+            start_compiling(runner, configurations, limit, seed)
             with TrialStore(runner, out, keep=False) as store:
                 for earlier in store.results.trials():
                     summary.add(earlier)

@@ -30,6 +30,9 @@ Counters = Annotated[
     bool, typer.Option("--counters", help="Read sm_efficiency from hardware counters.")
 ]
 Energy = Annotated[bool, typer.Option("--energy", help="Measure joules and watts too.")]
+Trace = Annotated[
+    bool, typer.Option(help="Trace each trial for sm_efficiency, with a second build.")
+]
 Timeout = Annotated[float | None, typer.Option(help="Seconds that one trial may take.")]
 
 
@@ -71,5 +74,5 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
         table.add_column(Text(name), overflow="fold")
     for row in rows:
         table.add_row(*map(cell, row))
-    console = Console()
+    console = Console(color_system=None)
     (console if console.is_terminal else Console(width=200)).print(table)

@@ -1,29 +1,24 @@
-"""A user's kernel, its arguments and its launch, as an experiment."""
+"""A user's kernel and its launch, as an experiment."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
+import pandas as pd
 
-from labkit.custom.arrays import Expected, Resident
-from labkit.custom.formulas import Formula, described
+from labkit.custom.compiling import compiled
+from labkit.custom.experiment import Bound, UserExperiment
+from labkit.custom.formulas import Formula
+from labkit.custom.function_text import described
 from labkit.custom.languages.code import Code, Geometry
-from labkit.devices import DeviceInfo
+from labkit.devices import Array, DeviceInfo
 from labkit.devices.device import dim3
+from labkit.devices.recipes.recipe import Recipe
 from labkit.errors import LabError, LaunchError
-from labkit.experiment import (
-    Case,
-    Config,
-    Constraint,
-    Experiment,
-    Parameter,
-    Space,
-    Work,
-    Workbench,
-)
+from labkit.experiment import Config, Constraint, Selection, Space, Workbench
 from labkit.experiment.fingerprint import digest, python_code
-from labkit.experiment.parameter import spelled
+from labkit.experiment.parameter import several, spelled
+from labkit.released import SAME_KERNELS
 from labkit.rounding import ceil_div
 
 
@@ -39,51 +34,62 @@ class LaunchPlan:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class UserKernel(Experiment):
+class UserKernel(UserExperiment):
     """A user's kernel with its arguments, as `labkit.kernel` makes it."""
 
-    name: str
     code: Code
-    arguments: Mapping[str, np.ndarray | Formula]
-    parameters: Sequence[Parameter]
-    constraints: Sequence[Constraint]
     block: Formula
     grid: Formula | None
     threads: Formula | None
     shared_bytes: Formula
-    outputs: Sequence[str]
-    expected: Mapping[str, Expected]
-    flops: Formula
-    bytes: Formula
+    read_only: Sequence[str] = ()  # arrays that are const, though the source does not say so
 
     def __post_init__(self) -> None:
-        self.title, self.backends = self.name, self.code.backends
-        speed = "gflops" if self.flops.given else "bandwidth" if self.bytes.given else "time"
-        self.shown = ("sm_efficiency", speed)
-
-    def __repr__(self) -> str:
-        names = ", ".join(parameter.name for parameter in self.parameters)
-        return f"<Experiment {self.name}({names}), {'checked' if self.expected else 'unchecked'}>"
+        super().__post_init__()
+        self.backends, self.may_race = self.code.backends, self.code.may_race
 
     def launch(self, config: Config) -> LaunchPlan:
         """The grid, block, compile-time constants and a line to copy, for one configuration."""
         if lacking := [p.name for p in self.parameters if p.name not in config]:
             raise LabError(f"{spelled(config)} lacks {', '.join(lacking)}.")
-        block = dim3(self.block.at(config))
-        if self.grid:
-            grid = dim3(self.grid.at(config))
-        else:
-            assert self.threads
-            grid = dim3(
-                [ceil_div(t, b) for t, b in zip(dim3(self.threads.at(config)), block, strict=True)]
-            )
-        shared, constants = int(self.shared_bytes.at(config)), self.code.constants(config)
-        arguments = [
-            str(value.at(config)) if isinstance(value, Formula) and value.names else argument
-            for argument, value in self.arguments.items()
-        ]
-        line = self.code.line(config, Geometry(grid, block, shared), arguments)
-        return LaunchPlan(grid, block, shared, constants, line)
+        at, values = self._geometry(config), self._values(config, self.arguments.layouts)
+        # A scalar that follows the configuration is written out, and the rest go by their names.
+        words = {
+            name: repr(several(value)[0])
+            if not isinstance(value, Array) and self.arguments.depend_on([name])
+            else name
+            for name, value in values.items()
+        }
+        line = self.code.line(config, at, values, words)
+        return LaunchPlan(
+            at.grid, at.block, sum(at.shared_bytes), self.code.constants(config), line
+        )
+
+    def compile(
+        self, card: str, parameters: Selection | None = None, *, limit: int | None = None
+    ) -> pd.DataFrame:
+        """Each configuration's errors, registers and spills on a card such as "A100", with no
+        GPU."""
+        return compiled(self, card, parameters, limit)
+
+    def check_definition(self, example: Config) -> None:
+        """Raise LabError now for what would fail every trial, or leave a parameter with no
+        effect."""
+        launch = filter(None, (self.block, self.grid, self.threads, self.shared_bytes))
+        used = {n for each in launch for n in each.names} | set(self.code.constants(example))
+        used |= set(self.arguments.depend_on(self.arguments.names))
+        for name in getattr(self.code, "shadowed", ()):
+            if name not in used:
+                raise LabError(
+                    f"the source declares a variable called {name}, so the parameter {name} cannot "
+                    "be a macro, and nothing else uses it. Rename one of them; or, for a scalar "
+                    f'argument, pass "{name}" as its value.'
+                )
+        try:
+            values = self._values(example, self.arguments.layouts)
+        except (ArithmeticError, LookupError, LabError):
+            return  # the example breaks a constraint
+        self.code.check_arguments(example, values)
 
     def launch_line(self, config: Config, backend: str) -> str:
         return self.launch(config).line
@@ -101,51 +107,62 @@ class UserKernel(Experiment):
         )
         return Space(self.parameters, [*self.constraints, fits], {"labkit_block": self.block})
 
-    def prepare(self, workbench: Workbench, config: Config) -> Case:
-        device, plan = workbench.device, self.launch(config)
-        arrays = {n: a for n, a in self.arguments.items() if isinstance(a, np.ndarray)}
-        resident = workbench.keep(
-            "arrays", None, lambda: Resident(device, arrays, self.outputs, self.expected)
-        )
-        arguments = [
-            self.code.scalar(position, value.at(config))
-            if isinstance(value, Formula)
-            else resident.arrays[name]
-            for position, (name, value) in enumerate(self.arguments.items())
-        ]
-        kernel = self.code.build(device, config, arguments)
-        double = any(array.real.dtype == np.float64 for array in arrays.values())
-        return Case(
-            run=kernel.bind(plan.grid, plan.block, *arguments, shared_bytes=plan.shared_bytes),
-            reset=resident.reset,
-            poison=resident.start_afresh,
-            check=resident.check if self.expected else None,
-            work=Work(
-                self.flops.at(config), self.bytes.at(config), roof="double" if double else "single"
-            ),
-        )
+    def recipe(self, config: Config) -> Recipe:
+        return self.code.recipe(config, self._values(config, self.arguments.layouts), False)
 
     def sources(self) -> Mapping[str, str]:
-        return {self.code.file: self.code.text}
+        return self.code.sources()
 
     def kernel_hash(self) -> str:
-        """It covers the problem's size and the launch too, but not the values in the arrays."""
-        return self._hash([self.code.identity()], python_code)
+        """It covers the problem's size and the launch too, but not the arguments' values."""
+        launch, arguments = (
+            self._launch_facts(python_code),
+            self._shapes_and_formulas(python_code, False),
+        )
+        return digest([self.code.identity(), *launch, *arguments])
 
     def has_kernel(self, kernel_hash: str, sources: Mapping[str, str]) -> bool:
-        """Whether results that were stored with this hash and these sources are of this kernel."""
-        # The first release hashed the very text.
-        name = "" if self.code.file.endswith(".py") else self.code.name
-        first = self._hash([name, self.code.text], str)
-        return kernel_hash == first or super().has_kernel(kernel_hash, sources)
-
-    def _hash(self, code: list[object], spell: Callable[[str], str]) -> str:
-        launch = self.block, self.grid, self.threads, self.shared_bytes, self.flops, self.bytes
-        arguments = [
-            described(value.given, spell)
-            if isinstance(value, Formula)
-            else (value.shape, value.dtype.str)
-            for value in self.arguments.values()
+        # The first release hashed the very text, and the scalars.
+        covered = sorted((self.reference.fixed or [()])[0])
+        facts = [
+            *self.code.first_identity(),
+            covered,
+            *self._launch_facts(str),
+            *self._shapes_and_formulas(str, True),
         ]
-        formulas = [formula and described(formula.given, spell) for formula in launch]
-        return digest([*code, sorted(self.expected), *formulas, *arguments])
+        return kernel_hash == digest(facts) or self.kernel_hash() in (
+            kernel_hash,
+            SAME_KERNELS.get(kernel_hash),
+        )
+
+    def _other_data(self) -> object:
+        return getattr(self.code, "data_digest", str)()
+
+    def _launch_facts(self, spell: Callable[[str], str]) -> list[object]:
+        launch = self.block, self.grid, self.threads, self.shared_bytes, self.flops, self.bytes
+        return [formula and described(formula.given, spell) for formula in launch]
+
+    def _bind(self, workbench: Workbench, config: Config, arrays: Mapping[str, Array]) -> Bound:
+        device, values = workbench.device, self._values(config, arrays)
+        # Line numbers are for a sanitizer. A builder on the CPU must make the timed run's very
+        # code.
+        recipe = self.code.recipe(config, values, workbench.bare and device.info.nvidia)
+        with device.spending("compile"):
+            built = recipe.load(device)
+        launch, const = self.code.bind(built, config, self._geometry(config), values)
+        scalars = repr([each for each in launch.arguments if not isinstance(each, Array)])
+        identity = built.digest, launch.grid, launch.block, launch.shared_bytes, scalars
+        return Bound(launch, {*const, *self.read_only}, identity)
+
+    def _values(self, config: Config, arrays: Mapping[str, Array]) -> dict[str, Any]:
+        values = {**self.arguments.scalars(config), **arrays}
+        return {name: values[name] for name in self.arguments.names}
+
+    def _geometry(self, config: Config) -> Geometry:
+        block = dim3(self.block.at(config))
+        if self.grid:
+            grid = dim3(self.grid.at(config))
+        else:
+            assert self.threads
+            grid = dim3(list(map(ceil_div, dim3(self.threads.at(config)), block)))
+        return Geometry(grid, block, tuple(map(int, several(self.shared_bytes.at(config)))))

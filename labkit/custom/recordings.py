@@ -1,4 +1,4 @@
-"""The kernels that the lesson on your own kernel defines, recorded from its own cells."""
+"""The kernels that the lessons define in their own cells, recorded from those cells."""
 
 import json
 import linecache
@@ -7,29 +7,36 @@ from typing import Any
 from labkit.experiment.recording import Recording
 from labkit.folders import NOTEBOOKS
 
-LESSON = NOTEBOOKS / "04-your-own-kernel.ipynb"
-_SIDE = 4096
+OWN_KERNEL, MATRIX_PRODUCT = "04-your-own-kernel", "12-matrix-product"
+# A recording's name; and the lesson, its function that makes the experiment, the size and a title.
+_RECORDED = {
+    "custom-transpose": (OWN_KERNEL, "transpose", 4096, "A tiled transpose in Numba"),
+    "custom-stencil": (OWN_KERNEL, "stencil", 4096, "A five-point stencil in CUDA C"),
+    "custom-matmul-naive": (MATRIX_PRODUCT, "naive", 2048, "A naive matrix product"),
+    "custom-matmul-tiled": (MATRIX_PRODUCT, "tiled", 2048, "A tiled matrix product"),
+    "custom-matmul-tensor": (MATRIX_PRODUCT, "tensor", 2048, "A matrix product on tensor cores"),
+    "custom-matmul-blocked": (MATRIX_PRODUCT, "blocked", 2048, "A matrix product in Triton"),
+}
 
 
-def run_cells(*tags: str) -> dict[str, Any]:
-    """Run the lesson's cells that have one of these tags, and return what they define."""
+def defined_in(lesson: str) -> dict[str, Any]:
+    """Run the lesson's cells that have the tag `definition`, and return what they define."""
     defined: dict[str, Any] = {"__name__": "__main__"}
-    for number, cell in enumerate(json.loads(LESSON.read_text(encoding="utf-8"))["cells"]):
-        if set(tags) & set(cell["metadata"].get("tags", ())):
-            source, name = "".join(cell["source"]) + "\n", f"<cell {number}>"
+    for number, cell in enumerate(
+        json.loads((NOTEBOOKS / f"{lesson}.ipynb").read_bytes())["cells"]
+    ):
+        if "definition" in cell["metadata"].get("tags", ()):
+            source, name = "".join(cell["source"]) + "\n", f"<{lesson}, cell {number}>"
             # As in Jupyter, so that a kernel's source can be found, shown and hashed.
             linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name
             exec(compile(source, name, "exec"), defined)
     return defined
 
 
-def lesson_recordings() -> list[Recording]:
-    defined = run_cells("definition")
-    titles = {
-        "transpose": "A tiled transpose in Numba",
-        "stencil": "A five-point stencil in CUDA C",
-    }
+def lesson_recordings(starts: tuple[str, ...]) -> list[Recording]:
+    """Only those whose names start so, since making each one's experiment takes seconds."""
     return [
-        Recording(f"custom-{name}", title, defined[name](_SIDE), [{}])
-        for name, title in titles.items()
+        Recording(name, title, defined_in(lesson)[function](size), [{}])
+        for name, (lesson, function, size, title) in _RECORDED.items()
+        if name.startswith(starts)
     ]

@@ -76,3 +76,10 @@ def test_bad_input_gets_one_message_that_names_the_cause(
     assert (run.status, run.out, run.err.count("\n")) == (2, "", 1)
     assert words in run.err
     assert (tmp_path / "notes.txt").read_text() == "mine\n"
+
+
+def test_escape_codes_in_a_file_do_not_reach_the_terminal(cli, tmp_path):
+    (log := tmp_path / "log.csv").write_text("mode,time_ms\n\x1b[2Ja; b,1\nplain,2\n")
+    runs = [cli("tune", log), cli("explain", log), cli("explain", log, "mode=other")]
+    assert "\x1b" not in "".join(run.out + run.err for run in runs)
+    assert "'mode=\\x1b[2Ja; b'" in runs[0].out

@@ -55,7 +55,7 @@ def test_every_timed_run_starts_from_the_same_values(cpu):
 
     experiment, workbench = saxpy(), Workbench(cpu)
     measure(experiment, workbench, {"bx": 32, "ITEMS": 1, "SKIP": 0}, Settings(repeats=5))
-    assert workbench.keep("arrays", None, pytest.fail).check() is None
+    assert workbench.keep("arrays", [], pytest.fail).resident.mismatch() is None
 
 
 def test_without_a_reference_results_are_unchecked():
@@ -217,7 +217,7 @@ ARGUMENTS = {"y": np.ones(2, np.float32), "x": np.ones(2, np.float32), "a": 2.5,
     [
         ({"block": "by"}, "in block: unknown parameter 'by'"),
         ({"grid": 4}, "either grid="),
-        ({"constraints": ["bx < 4"]}, "a constraint is a function"),
+        ({"constraints": [4]}, "a constraint is a function"),
         ({"reference": {"y": np.zeros(3)}}, r"shape \(1000,\), and its reference \(3,\)"),
         ({"reference": lambda y: {"y": y}}, "did nothing would pass"),
         ({"reference": {"z": 1}}, "unknown array 'z'"),

@@ -1,123 +1,236 @@
-"""What CUDA C and OpenCL C share: macros, and a signature of C's types."""
+"""What CUDA C++ and OpenCL C share: macros, options, and arguments of C's types."""
 
 import re
-from collections.abc import Sequence
+import shlex
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
+from numpy.typing import NDArray
 
-from labkit.devices import Device, Kernel
-from labkit.devices.device import Argument
+from labkit.custom.arguments import data_digest
+from labkit.custom.formulas import Formula
+from labkit.custom.function_text import described
+from labkit.custom.languages.c_arguments import converted, paired
+from labkit.custom.languages.c_source import CSource, macro_roles
+from labkit.custom.languages.code import Geometry, Values
+from labkit.devices import Launch
+from labkit.devices.build_cache import cached
+from labkit.devices.device import LocalMemory, spelled_defines
+from labkit.devices.recipes.recipe import Built
+from labkit.devices.signature import Declared
 from labkit.errors import LabError, unknown
 from labkit.experiment import Config
-from labkit.experiment.fingerprint import code_digest, without_c_comments
+from labkit.experiment.fingerprint import code_digest, python_code, without_c_comments
+from labkit.experiment.process import Worker, WorkerLost
 
 _ATTRIBUTE = re.compile(
     r"(?:__launch_bounds__|__attribute__)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
 )
 _KERNEL = re.compile(
-    r"\b(?:(?P<mark>__global__|__kernel|kernel)\s+void|void\s+(?P<late>__global__))"
-    r"\s+(?P<name>\w+)\s*\((?P<parameters>[^)]*)\)"
+    r"\b(?:(?P<mark>__global__|__kernel|kernel)\s+void|void\s+(?P<late>__global__))\s+(?P<name>\w+)\s*\("
 )
-_C_SCALARS: dict[str, type[np.generic]] = {
-    "double": np.float64,
-    "float": np.float32,
-    "long|ulong|size_t|ptrdiff_t|u?int64_t": np.int64,
-    "u?short|u?int16_t": np.int16,
-    "u?char|bool|u?int8_t": np.int8,
-    "u?int|unsigned|u?int32_t": np.int32,
-}
-_POINTER = re.compile(r"[*\[]")
+# nvcc lets these take their value as the next word.
+_TAKES_A_VALUE = re.compile(
+    r"-(?:arch|gencode|std|maxrregcount|X\w+)|--(?:gpu-architecture|std|maxrregcount|\w+-options)"
+)
+_ASKING_S = 20
 
 
-def _c_type(declared: str) -> type[np.generic] | None:
-    """None for a macro, a typedef or a vector type."""
-    fitting = (kind for words, kind in _C_SCALARS.items() if re.search(rf"\b({words})\b", declared))
-    return next(fitting, None)
+@dataclass(frozen=True)
+class COptions:
+    """What the user says of the build, beside the source."""
+
+    entry: str | None
+    options: Formula
+    defines: Mapping[str, Formula]
+    constant: Mapping[str, NDArray[Any]]
 
 
-def _kernels(text: str) -> dict[str, re.Match[str]]:
+def kernels_written(text: str) -> dict[str, bool]:
+    """The kernels that are plain to see without a compiler, and whether each is marked as
+    CUDA's."""
     bare = _ATTRIBUTE.sub(" ", without_c_comments(text))
-    return {found["name"]: found for found in _KERNEL.finditer(bare)}
+    return {k["name"]: "__global__" in k.group("mark", "late") for k in _KERNEL.finditer(bare)}
 
 
-def marked_global(text: str) -> bool:
-    """Whether the source's kernels are CUDA's."""
-    return any("__global__" in found.group("mark", "late") for found in _kernels(text).values())
+def words_of(options: Any) -> list[str]:
+    """Options as a command line has them, each with its value."""
+    given = [options] if isinstance(options, str) else options or ()
+    words = [
+        w
+        for each in given
+        for w in ([each] if str(each).startswith("-I/") else shlex.split(str(each)))
+    ]
+    joined: list[str] = []
+    for word in words:
+        if joined and joined[-1] in ("-I", "-D", "-U"):
+            joined[-1] += word
+        elif joined and _TAKES_A_VALUE.fullmatch(joined[-1]):
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
 
 
-class CCode:
-    """Each parameter that the source names becomes a macro."""
+class CCode(ABC):
+    """Each parameter that the source or a header names becomes a macro."""
 
-    file: str
+    suffix: str
+    backends: Sequence[str]
+    may_race = True
+    _unanswered = ""  # why the compiler did not answer the last question
 
-    def __init__(self, text: str, parameters: Sequence[str], entry: str | None, arity: int) -> None:
-        bare, kernels = without_c_comments(text), _kernels(text)
-        if not kernels:
-            raise LabError(
-                "the source has no `__global__ void` (CUDA) or `__kernel void` (OpenCL)."
+    def __init__(self, source: CSource, how: COptions, example: Config) -> None:
+        self.source, self.how = source, how
+        roles = dict(
+            macro_roles(
+                [source.text, *source.headers().values(), *self._define_texts(example)], example
             )
-        if entry is None and len(kernels) > 1:
-            raise LabError(
-                f"the source has the kernels {', '.join(kernels)}. Pick one with entry=."
-            )
-        if entry is not None and entry not in kernels:
-            raise unknown("kernel", entry, kernels)
-        self.name, self.text = entry or next(iter(kernels)), text
-        found = kernels[self.name]
-        self._macros = [name for name in parameters if re.search(rf"\b{name}\b", bare)]
-        declared = [
-            p.strip() for p in found["parameters"].split(",") if p.strip() not in ("", "void")
-        ]
-        self._declared = [p for p in declared if not re.search(r"\b(__)?local\b", p)]
-        if len(self._declared) != arity:
-            raise LabError(
-                f"{self.name} takes {len(self._declared)} arguments ({', '.join(self._declared)}), "
-                f"and {arity} were given."
-            )
+        )
+        self._macros = [name for name, declared in roles.items() if not declared]
+        self.shadowed = [name for name, declared in roles.items() if declared]
+        self._in_entry = [n for n in example if re.search(rf"<.*\b{n}\b", how.entry or "")]
+        self._template = ""  # until the compiler has been asked for the kernels
+        self._template = how.entry or self._only_kernel(example)
+        self.name = self._template.partition("<")[0].rpartition(":")[2].strip()
 
-    def constants(self, config: Config) -> dict[str, Any]:
-        return {name: config[name] for name in self._macros}
+    @abstractmethod
+    def _recipe(self, text: str, entry: str, options: tuple[str, ...], line_info: bool) -> Any: ...
 
-    def scalar(self, position: int, value: Any) -> np.generic:
-        """In the type that the kernel declares, since C would read any other as garbage."""
-        declared = self._declared[position]
-        if _POINTER.search(declared):
-            raise LabError(f"{self.name} takes an array as `{declared}`, and got {value!r}.")
-        if kind := _c_type(declared):
-            typed: np.generic = np.asarray(value).astype(kind).flat[0]
-            unsigned = np.asarray(typed).view(f"u{typed.itemsize}")
-            if isinstance(typed, np.integer) and value not in (typed, unsigned):
-                raise LabError(f"{value!r} does not fit {self.name}'s `{declared}`.")
-            return typed
-        if not isinstance(value, np.generic):
-            raise LabError(f"give `{declared}` as a NumPy scalar, such as np.float32({value!r}).")
-        return value
+    @abstractmethod
+    def _target(self) -> Any:
+        """What to compile for, where only a question is asked. Raises LabError without a
+        compiler."""
 
-    def check_array(self, position: int, dtype: np.dtype[Any]) -> None:
-        declared = self._declared[position]
-        if not (kind := _c_type(declared)):
-            return
-        if not _POINTER.search(declared):
-            raise LabError(f"{self.name} takes a number as `{declared}`, and got an array.")
-        wanted, given = np.dtype(kind), np.empty(0, dtype).real.dtype
-        alike = (given.kind == "f", given.itemsize) == (wanted.kind == "f", wanted.itemsize)
-        # A pointer to char is how C takes the bytes of anything.
-        if not alike and wanted.itemsize > 1:
-            raise LabError(
-                f"{self.name} takes `{declared}`, and got an array of {dtype}. "
-                f"Convert it with .astype(np.{wanted})."
-            )
-
-    def build(self, device: Device, config: Config, arguments: Sequence[Argument]) -> Kernel:
-        return device.build_text(self.text, self.constants(config))[self.name]
+    def sources(self) -> Mapping[str, str]:
+        return self.source.headers() | self.source.files(self.suffix)
 
     def identity(self) -> object:
-        return self.name, code_digest(self.file, self.text)
+        how, code = (
+            self.how,
+            code_digest("k.c", "\n".join(self.source.files(self.suffix).values())),
+        )
+        defines = {name: described(each.given, python_code) for name, each in how.defines.items()}
+        # Where the headers lie does not count, but what they hold does.
+        options = (
+            described(how.options.given, python_code)
+            if how.options.names
+            else [w for w in words_of(how.options.at({})) if not w.startswith("-I")]
+        )
+        return self._template, code, self.source.headers_digest(), defines, options
+
+    def first_identity(self) -> Sequence[str]:
+        plain = not (self.how.defines or self.how.options.given or self.how.constant)
+        return (self.name, self.source.text) if plain else ()
+
+    def data_digest(self) -> str:
+        return data_digest(self.how.constant.values())
+
+    def constants(self, config: Config) -> dict[str, Any]:
+        return {name: config[name] for name in dict.fromkeys([*self._macros, *self._in_entry])}
+
+    def check_arguments(self, config: Config, values: Values) -> None:
+        if (signature := self._signature(config)) is not None:
+            for name, declared in paired(self.name, signature, list(values)):
+                converted(self.name, name, declared, values[name])
+        elif self.name not in kernels_written(self.source.text) and "<" not in self._template:
+            names = self._asked("kernels", config) or list(kernels_written(self.source.text))
+            if names and self._template not in names:
+                raise unknown("kernel", self._template, names)
+
+    def recipe(self, config: Config, values: Values, line_info: bool) -> Any:
+        text = self.source.with_macros(self.suffix, *self._macros_at(config))
+        options = [
+            *words_of(self.how.options.at(config)),
+            *(f"-I{f}" for f in self.source.folders),
+        ]
+        return self._recipe(text, self._entry(config), tuple(options), line_info)
+
+    def bind(
+        self, built: Built, config: Config, at: Geometry, values: Values
+    ) -> tuple[Launch, Collection[str]]:
+        pairs = paired(self.name, built.signature, list(values))
+        passed = [
+            converted(self.name, name, each, values[name], built.kernel.device)
+            for name, each in pairs
+        ]
+        places = [place for place, each in enumerate(built.signature) if each.local]
+        if self.backends[0] == "opencl" and len(places) != len(
+            [size for size in at.shared_bytes if size or places]
+        ):
+            raise LabError(
+                f"{self.name} takes {len(places)} __local arguments, and shared_bytes gives "
+                f"{at.shared_bytes}. Give one size for each."
+            )
+        for place, nbytes in zip(places, at.shared_bytes, strict=False):
+            passed.insert(place, LocalMemory(max(nbytes, 1)))
+        shared_bytes = 0 if places else sum(at.shared_bytes)
+        launch = built.kernel.bind(at.grid, at.block, *passed, shared_bytes=shared_bytes)
+        return launch, [name for name, each in pairs if each.const]
+
+    def _macros_at(self, config: Config) -> tuple[dict[str, str], dict[str, str]]:
+        """The parameters' macros, and the user's other defines."""
+        own = {name: each.at(config) for name, each in self.how.defines.items()}
+        own = {name: "" if value is None else value for name, value in own.items()}
+        parameters = {name: config[name] for name in self._macros if name not in own}
+        return dict(spelled_defines(parameters)), dict(spelled_defines(own))
+
+    def _define_texts(self, example: Config) -> list[str]:
+        """A define's text may name a parameter, which must then be a macro too."""
+        values = [each.at(example) for each in self.how.defines.values()]
+        return [
+            f"#define _ {value}" for value in (*values, *words_of(self.how.options.at(example)))
+        ]
+
+    def _entry(self, config: Config) -> str:
+        values = {
+            n: str(config[n]).lower() if isinstance(config[n], bool) else str(config[n])
+            for n in self._in_entry
+        }
+        name, bracket, rest = self._template.partition("<")
+        return name + bracket + re.sub(r"\w+", lambda word: values.get(word[0], word[0]), rest)
 
     def _flags(self, config: Config) -> str:
-        flags = " ".join(
-            f"-D{key}={int(value) if isinstance(value, bool) else value}"
-            for key, value in self.constants(config).items()
-        )
-        return f"build with {flags or 'no flags'}"
+        defines = [f"-D{k}={v}" for macros in self._macros_at(config) for k, v in macros.items()]
+        folders = [f"-I{folder}" for folder in self.source.folders if self.source.headers()]
+        flags = shlex.join([*defines, *words_of(self.how.options.at(config)), *folders])
+        return " ".join(f"build with {flags or 'no flags'}".splitlines())
+
+    def _only_kernel(self, example: Config) -> str:
+        names = list(kernels_written(self.source.text))
+        if len(names) != 1:  # macros or #if may hide one, or a header hold it
+            names = self._asked("kernels", example) or names
+        if not names:
+            raise LabError(
+                "labkit finds no `__global__ void` (CUDA) or `__kernel void` (OpenCL) in the "
+                "source. "
+                f"Name the kernel with entry=. {self._unanswered}".strip()
+            )
+        if len(names) > 1:
+            raise LabError(f"the source has the kernels {', '.join(names)}. Pick one with entry=.")
+        return names[0]
+
+    def _signature(self, config: Config) -> Sequence[Declared] | None:
+        """None where there is no compiler, or the configuration does not build."""
+        answer = self._asked("signature", config)
+        return None if answer is None else [Declared(**each) for each in answer]
+
+    def _asked(self, question: str, config: Config) -> Any:
+        """In a process of its own, since a compiler may crash or hang."""
+
+        def ask() -> Any:
+            with closing(Worker(module="labkit.devices.builder")) as builder:
+                answer = builder.call(question, recipe, target, timeout_s=_ASKING_S)
+            if isinstance(answer, LabError):
+                raise answer
+            return [each if isinstance(each, str) else vars(each) for each in answer]
+
+        try:
+            target, recipe = self._target(), self.recipe(config, {}, False)
+            return cached((question, recipe, target), ask)
+        except (LabError, WorkerLost) as error:
+            self._unanswered = f"The compiler could not list them: {error}"
+            return None

@@ -1,16 +1,48 @@
 """Kernels in CUDA C++."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 from labkit.custom.languages.c import CCode
-from labkit.custom.languages.code import Geometry
+from labkit.custom.languages.code import Geometry, Values
+from labkit.devices import Launch, list_devices
+from labkit.devices.ptx import Capability
+from labkit.devices.recipes.cuda_c import CudaRecipe
+from labkit.devices.recipes.recipe import Built
+from labkit.errors import require
 from labkit.experiment import Config
+
+_WITHOUT_A_GPU = (9, 0)
 
 
 class CudaCode(CCode):
-    file = "kernel.cu"
+    suffix = ".cu"
     backends: Sequence[str] = ("cuda",)
 
-    def line(self, config: Config, at: Geometry, arguments: Sequence[str]) -> str:
-        shape = f"dim3{at.grid}, dim3{at.block}, {at.shared_bytes}"
-        return f"{self.name}<<<{shape}>>>({', '.join(arguments)});  // {self._flags(config)}"
+    def _recipe(
+        self, text: str, entry: str, options: tuple[str, ...], line_info: bool
+    ) -> CudaRecipe:
+        options += ("-lineinfo",) * line_info
+        return CudaRecipe(
+            text, entry, options, tuple(self.how.constant), self.source.headers_digest()
+        )
+
+    def _target(self) -> Capability:
+        require("cuda.bindings", "cuda")
+        present = (info.limits.compute_capability for info in list_devices())
+        return next(filter(None, present), _WITHOUT_A_GPU)
+
+    def bind(
+        self, built: Built, config: Config, at: Geometry, values: Values
+    ) -> tuple[Launch, Collection[str]]:
+        kernel: Any = built.kernel
+        for name, array in self.how.constant.items():
+            kernel.program.set_symbol(built.facts["symbols"][name], array)
+        return super().bind(built, config, at, values)
+
+    def line(self, config: Config, at: Geometry, values: Values, words: Mapping[str, str]) -> str:
+        shape = f"dim3{at.grid}, dim3{at.block}, {sum(at.shared_bytes)}"
+        passed = ", ".join(
+            word.lower() if word in ("True", "False") else word for word in words.values()
+        )
+        return f"{self._entry(config)}<<<{shape}>>>({passed});  // {self._flags(config)}"

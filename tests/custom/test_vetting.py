@@ -1,0 +1,99 @@
+"""A winner is run under a sanitizer, which must name the line of a fault and blame nothing else."""
+
+import os
+import shutil
+from contextlib import closing
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import labkit
+from labkit.devices.corners import smaller_grid
+from labkit.experiment import LiveRunner
+from tests.custom.conftest import spelt
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def vet(device):
+    if device.info.backend == "opencl" and not shutil.which("oclgrind"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Oclgrind")
+
+    def run(experiment, *variants, seconds=20):
+        with closing(LiveRunner(experiment, device.info)) as runner:
+            return [runner.vet({"V": variant}, seconds) for variant in variants]
+
+    return run
+
+
+def test_a_stray_read_and_a_race_are_found_with_their_lines(doubling, vet):
+    body = """__local volatile float s[65]; int t = get_local_id(0);
+        s[t] = x[min(i, n - 1 + (V == 1))];
+        if (V == 2) s[64] = t;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (i < n) y[i] = 2 * s[t];"""
+    sound, stray, racy = vet(doubling(body, 3), 0, 1, 2)
+    assert (sound.status, stray.status, racy.status) == ("ok", "wrong", "wrong")
+    assert "found no" in sound.method["vetted"]
+    assert "did not finish" not in sound.method["vetted"]
+    assert "read" in stray.message
+    assert "at line 4 of kernel.c" in stray.message
+    assert "race" in racy.message
+    assert racy.message.endswith("if (V == 2) s[64] = t;")
+
+
+def test_a_race_between_neighbours_is_found_in_a_launch_too_large_to_simulate(cpu, device, vet):
+    if device is not cpu:
+        pytest.skip("racecheck sees only shared memory")
+    source = """__kernel void k(__global int *y, __global int *pairs) {
+        int i = get_global_id(0), v = 0;
+        for (int j = 0; j < 2000; j++) v += (i + j) % 2;
+        y[i] = v;
+        if (!get_local_id(0)) pairs[get_group_id(0) / (1 + V)] = i; }"""
+    arguments = {"y": np.zeros(2**16, np.int32), "pairs": np.zeros(2**12, np.int32)}
+    right = {"y": np.full(2**16, 1000)}
+    experiment = labkit.kernel(
+        source, arguments, {"V": [0, 1]}, block=16, threads=2**16, reference=right
+    )
+    sound, racy = vet(experiment, 0, 1, seconds=8)
+    assert "of the 4,096 blocks, from both ends" in sound.method["vetted"]
+    assert "data race at global memory, at line 5" in racy.message
+
+
+@pytest.mark.parametrize(
+    ("script", "words"), [(None, "Oclgrind is not installed (apt"), ("exit 3", "did not finish")]
+)
+def test_a_sanitizer_that_is_absent_or_fails_is_not_held_against_the_kernel(
+    script, words, cpu, tmp_path, monkeypatch
+):
+    fake = tmp_path / "oclgrind"
+    fake.write_text(f"#!/bin/sh\n{script}\n")
+    fake.chmod(0o755)
+    monkeypatch.setattr("shutil.which", lambda *_, **__: script and str(fake))
+    source = "__kernel void k(__global int *y) { *y = V; }"
+    experiment = labkit.kernel(
+        source, {"y": np.zeros(1, "i4")}, {"V": [1]}, block=1, grid=1, reference={"y": [1]}
+    )
+    with closing(LiveRunner(experiment, cpu.info)) as runner:
+        trial = runner.vet({"V": 1}, 5)
+    assert trial.status == "ok"
+    assert "more runs passed their check" in trial.method["vetted"]
+    assert words in trial.method["vetted"]
+
+
+def test_the_blocks_at_the_corners_believe_that_they_are_in_the_whole_grid(device):
+    source = spelt("__kernel void k(__global int *y) { y[get_global_id(0)] = GROUPS; }", device)
+    groups = "gridDim.x" if device.info.backend == "cuda" else "get_num_groups(0)"
+    kernel, y = device.build_text(source, {"GROUPS": groups})["k"], device.zeros(20, np.int32)
+    kernel.at_corners((10, 1, 1))(5, 2, y)
+    assert device.download(y).tolist() == [10] * 6 + [0] * 10 + [10] * 4
+
+
+@given(st.tuples(*[st.integers(1, 3000)] * 3), st.integers(1, 10**11))
+def test_a_smaller_grid_keeps_neighbours_and_grows_to_the_whole(grid, blocks):
+    smaller = smaller_grid(grid, blocks)
+    assert all(min(whole, 2) <= side <= whole for side, whole in zip(smaller, grid, strict=True))
+    assert smaller == grid or blocks / 2 < np.prod(smaller) <= max(blocks, 8)
