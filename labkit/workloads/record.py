@@ -15,9 +15,7 @@ from labkit.experiment.registry import parts
 def recordings(names: list[str]) -> list[Recording]:
     starts = tuple(names or [""])
     found = [recording for module in parts("recordings") for recording in module.RECORDINGS]
-    if any("custom-".startswith(start) or start.startswith("custom-") for start in starts):
-        found += lesson_recordings()  # making these takes seconds
-    return [recording for recording in found if recording.name.startswith(starts)]
+    return [each for each in found if each.name.startswith(starts)] + lesson_recordings(starts)
 
 
 if __name__ == "__main__":

@@ -1,17 +1,17 @@
 """The tuned sincos kernel beside CuPy, and our sweep beside Kernel Tuner's."""
 
 import contextlib
-import sys
 import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
+import pandas as pd
 
+from labkit.bench import peer_tuner
 from labkit.bench.outcome import Benchmark, Outcome
 from labkit.devices import Array, Device, find_device, open_device
 from labkit.devices.source import kernel_file
@@ -84,7 +84,7 @@ def _kernel_race(wanted: str | None, plain_add: bool) -> Outcome:
 def _sweep(wanted: str | None) -> Outcome:
     """Ours counts everything from a standing start: the worker, inputs, compiling and the file."""
     info = find_device(wanted, ["cuda"])
-    tuner = require("kernel_tuner", "peers")
+    require("kernel_tuner", "peers")
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
         with (
@@ -95,7 +95,7 @@ def _sweep(wanted: str | None) -> Outcome:
             finished = [time.perf_counter() for _ in Sweep(store, configurations, _OUR_TRIALS)]
         frame = store.results.frame
         blocks = frame[["bx", "by", "bz"]].drop_duplicates().sample(_THEIR_TRIALS, random_state=0)
-        theirs = _kernel_tuner_rate(tuner, int(info.id.partition(":")[2]), blocks.to_numpy())
+        theirs = _kernel_tuner_rate(int(info.id.partition(":")[2]), blocks)
     complete = frame.reindex(columns=["sm_efficiency"])["sm_efficiency"].notna()  # so also ok
     return Outcome(
         len(frame) / (finished[-1] - start),
@@ -108,32 +108,18 @@ def _sweep(wanted: str | None) -> Outcome:
     )
 
 
-def _kernel_tuner_rate(tuner: Any, index: int, blocks: Any) -> float:
+def _kernel_tuner_rate(index: int, blocks: pd.DataFrame) -> float:
     x, y = np.random.default_rng(0).uniform(-100, 100, (2, SIZE**3)).astype(np.float32)
     source = kernel_file("peer_sincos.cu").read_text(encoding="utf-8")
-    shapes = {tuple(block) for block in blocks.tolist()}
-    sides = {f"block_size_{a}": sorted({s[i] for s in shapes}) for i, a in enumerate("xyz")}
-    runtime = require("cupy", "cuda").cuda.runtime
-    properties = runtime.getDeviceProperties(index)
-    # CuPy reads the card's UUID as a C string, and Kernel Tuner fails if that is not 16 bytes.
-    properties["uuid"] = properties["uuid"][:16].ljust(16, b"\0")
-    whole_uuid = mock.patch.object(runtime, "getDeviceProperties", return_value=properties)
-    with whole_uuid, contextlib.redirect_stdout(sys.stderr):
-        trials, _ = tuner.tune_kernel(
-            "sincos_no_loop",
-            source,
-            SIZE**3,
-            [x, y, np.empty_like(x), np.int64(SIZE**3)],
-            sides,
-            grid_div_x=list(sides),
-            grid_div_y=[],
-            grid_div_z=[],
-            restrictions=[f"({', '.join(sides)}) in {sorted(shapes)}"],
-            iterations=REPEATS,
-            lang="cupy",
-            device=index,
-            quiet=True,
-        )
+    sides = [f"block_size_{axis}" for axis in "xyz"]
+    trials = peer_tuner.tune_kernel(
+        index,
+        blocks.set_axis(sides, axis=1).to_dict("records"),
+        *("sincos_no_loop", source, SIZE**3, [x, y, np.empty_like(x), np.int64(SIZE**3)]),
+        grid_div_x=sides,
+        grid_div_y=[],
+        grid_div_z=[],
+    )
     # By its own clock, which leaves out its set-up, and by the median, which leaves out its first.
     parts = "compile_time", "benchmark_time", "framework_time"
     return 1e3 / float(np.median([sum(trial[part] for part in parts) for trial in trials]))

@@ -11,6 +11,7 @@ from labkit.commands import common
 from labkit.commands.outputs import Overwrite
 from labkit.commands.stopping import StopRequest, stop_on_signal
 from labkit.errors import LabError, unknown
+from labkit.files.paths import user_path
 from labkit.parallel import DeviceGroup, open_device_group, world
 from labkit.workloads.particles import Particles, read_particles, reporting, saving
 from labkit.workloads.particles.room import check_run_fits
@@ -65,7 +66,7 @@ def command(
 ) -> None:
     """Evolve a gas by SPH. A snapshot that labkit saved as HDF5 brings its settings."""
     with world().ending_together():
-        name = None if problem.is_file() else str(problem).lower().replace("_", "-")
+        name = None if user_path(problem).is_file() else str(problem).lower().replace("_", "-")
         group = open_device_group(device, devices)
         start = _start(problem, name, particles, mass, electron_weight, decimal, group)
         schedule = saving.Schedule(
