@@ -38,7 +38,7 @@ def _as_c(argument: Argument) -> Sequence[Any]:
 
 
 def _known(dtype: np.dtype[Any]) -> bool:
-    return dtype.isbuiltin == 1 and dtype.kind != "V"
+    return issubclass(dtype.type, np.number | np.bool_) and dtype.type.__module__ == "numpy"
 
 
 class CudaDevice(Device):
