@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from labkit.analysis.limits import SIZES, efficiency_warning, limit_of
+from labkit.analysis.limits import efficiency_warning, limit_of
 from labkit.analysis.patterns import MOST_ROWS, SHAPE_MATTERS, Patterns, Term, find_patterns
 from labkit.analysis.quantities import Quantity
 from labkit.experiment import Header, Results
 from labkit.experiment.parameter import spelled
+from labkit.search.notes import unchecked
 from labkit.search.objective import Objective
-from labkit.search.standings import Standings, leaders, standings
+from labkit.search.standings import standings, without_failures
+from labkit.search.tuned import judge
 
 _TERMS_TOLD = 4
 _FEW_ROWS = 30
@@ -49,8 +51,8 @@ class Explanation:
 
 
 def explain_results(results: Results, objective: Objective) -> Explanation:
-    table = standings(results, objective)
-    patterns = find_patterns(results, objective, table)
+    sound = without_failures(results)
+    patterns = find_patterns(sound, objective, standings(sound, objective))
     interactions = [term for term in patterns.terms if len(term.parts) > 1]
     # One that shows only once others are allowed for explains little alone, but it is a factor.
     named = {term.name for term in patterns.alone}
@@ -59,11 +61,11 @@ def explain_results(results: Results, objective: Objective) -> Explanation:
     factors = [Factor(term.name, round(min(term.gain, 1), 4), _kind(term)) for term in terms]
     factors.sort(key=lambda factor: -factor.share)
     explained = min(sum(term.gain for term in patterns.terms), 1)
-    few = len(patterns.values) < _FEW_ROWS
+    # The best of pure noise is only the luckiest.
+    has_best = objective.direction and (factors or len(patterns.values) < _FEW_ROWS)
     sentences = [
         *(_found(patterns, objective, explained) if factors else [_nothing(patterns, objective)]),
-        # The best of pure noise is only the luckiest.
-        *(_winner(results.header, objective, table) if factors or few else ()),
+        *(_winner(results, objective) if has_best else unchecked(results)),
         *filter(None, [efficiency_warning(results)]),
         *_caveats(results, patterns),
     ]
@@ -163,18 +165,17 @@ def _span(quantity: Quantity, rows: Any) -> str:
     return "…".join(f"{end:.10g}" if isinstance(end, float) else str(end) for end in ends)
 
 
-def _winner(header: Header, objective: Objective, table: Standings) -> Iterator[str]:
-    firsts, scores = table
-    varied = [name for name in header.parameters if firsts[name].nunique() > 1]
-    if not (objective.direction and varied) or set(map(str.lower, varied)) & set(SIZES):
-        return
-    if rows := leaders(scores, objective):
-        trial = Results(header, firsts.iloc[rows[:1]]).trial(0)
-        config, value = {name: trial.config[name] for name in varied}, scores["value"][rows[0]]
-        level = f", level with {len(rows) - 1:,} more within noise" * (len(rows) > 1)
-        limit = limit_of(trial, header)
-        best = f"The best is {spelled(config)}, at {objective.stated(value)}{level}."
+def _winner(results: Results, objective: Objective) -> Iterator[str]:
+    tuned, frame = judge(results, objective), results.frame
+    varied = [name for name in results.header.parameters if frame[name].nunique() > 1]
+    if tuned.best and tuned.value is not None and varied:
+        config = {name: tuned.best[name] for name in varied}
+        trials = Results(results.header, frame[frame[varied].eq(pd.Series(config)).all(axis=1)])
+        limit = limit_of(trials.trial(-1), results.header) if len(trials) else None
+        level = f", level with {len(tuned.ties):,} more within noise" * bool(tuned.ties)
+        best = f"The best is {spelled(config)}, at {objective.stated(tuned.value)}{level}."
         yield f"{best} {limit.sentence}" if limit else best
+    yield from tuned.notes
 
 
 def _caveats(results: Results, patterns: Patterns) -> Iterator[str]:

@@ -11,6 +11,8 @@ from labkit.analysis.launch_model import DISPATCH_US, Launches
 from labkit.experiment import Header, Results, Trial
 from labkit.experiment.parameter import spelled
 from labkit.search.objective import Objective
+from labkit.search.sizes import size_names
+from labkit.search.standings import without_failures
 
 __all__ = ["limit_of"]
 
@@ -19,7 +21,6 @@ _UNEVEN = 0.85  # of the SMs' time that the blocks fill
 _FEW_WARPS = 0.3  # of those that an SM holds
 _AT_DISPATCH = 0.8
 _SLOWER = 1.05
-SIZES = ("size", "n")  # parameters whose values are different problems
 
 
 @dataclass(frozen=True)
@@ -110,12 +111,15 @@ def efficiency_warning(results: Results) -> str | None:
     header, frame = results.header, results.frame
     if not {"time", "sm_efficiency"} <= set(header.metrics) & set(frame):
         return None
-    frame = frame.loc[frame["status"] == "ok", [*header.parameters, "time", "sm_efficiency"]]
+    frame = without_failures(results).frame.reindex(
+        columns=[*header.parameters, "time", "sm_efficiency"]
+    )
     frame = frame.dropna(subset=["time", "sm_efficiency"])
+    sizes = size_names(header)
     problem = [
         name
         for name in header.parameters
-        if name.lower() in SIZES or any(map(header.space.get(name, {}).get, ("setup", "fixed")))
+        if name in sizes or any(map(header.space.get(name, {}).get, ("setup", "fixed")))
     ]
     groups = frame.groupby([frame[name] for name in problem] or np.zeros(len(frame)), dropna=False)
     busiest, fastest = groups["sm_efficiency"].idxmax(), groups["time"].idxmin()

@@ -25,8 +25,9 @@ from labkit.experiment import (
 from labkit.experiment.registry import find_experiment
 from labkit.files.paths import user_path
 from labkit.search.objective import Objective, choose_objective, metric_spelled
-from labkit.search.run import Plan, Search
-from labkit.search.standings import settled
+from labkit.search.plan import Plan
+from labkit.search.run import Search
+from labkit.search.sizes import Sizes
 from labkit.search.tuned import Tuned, judge
 
 _NEED_ENERGY = ("energy", "power", "gflops_per_watt")
@@ -42,6 +43,8 @@ def tune(
     objective: str | None = None,
     direction: str | None = None,
     seed: int = 0,
+    sizes: Sizes = None,
+    vet: bool | float = True,
     warm_start: Source | Sequence[Source] = (),
     out: str | PathLike[str] | None = None,
     device: str | None = None,
@@ -58,23 +61,27 @@ def tune(
     metric, by default time; `direction` (min or max) is for one whose name does not tell.
     `warm_start` takes earlier results, from another device or size too. With `out`, each trial is
     written to that file, and what it already holds counts as evaluated. The rest are as in `sweep`.
+
+    `sizes` names the parameters that set the problem, by default the experiment's own or those with
+    usual names. Each size gets a share of the budget, and has its own winner. On a device the
+    winner is vetted under a sanitizer: `vet` is the seconds for that in all, 120 if it is True.
     """
-    plan = Plan(strategy, budget, seconds, seed)
+    plan = Plan(strategy, budget, seconds, seed, vet)
     earlier = [results_of(each) for each in each_source(warm_start)]
     if isinstance(experiment, str) and _is_path(experiment):
         experiment = Path(experiment)
     if isinstance(experiment, Results | Tuned | PathLike):
         results = results_of(experiment, parameters, objective)
         goal = choose_objective(results.header, objective, direction, results.metrics)
-        replay = Replay(settled(results, goal))
-        return _search(replay, replay.configurations(), goal, plan, earlier, out)
+        replay = Replay(results)
+        return _search(replay, replay.configurations(), goal, plan, earlier, sizes, out)
     energy = energy or bool(metric_spelled(objective or "", _NEED_ENERGY))
     counters = counters or bool(metric_spelled(objective or "", ["achieved_occupancy"]))
     found, settings = find_experiment(experiment), Settings(repeats, cold, counters, energy)
     with closing(LiveRunner(found, device, settings, timeout)) as runner:
         configurations = runner.configurations(parameters)
         goal = choose_objective(runner.header, objective, direction)
-        tuned = _search(runner, configurations, goal, plan, earlier, out)
+        tuned = _search(runner, configurations, goal, plan, earlier, sizes, out)
     if tuned.best is None:
         return tuned
     backend = tuned.best.get("backend", runner.device.backend)
@@ -87,10 +94,15 @@ def best(
     *,
     objective: str | None = None,
     direction: str | None = None,
+    sizes: Sizes = None,
 ) -> dict[str, Any]:
-    """Look up the best configuration in some results or a file, among the rows selected."""
+    """Look up the best configuration in some results or a file, among the rows selected.
+
+    Where they hold several problem sizes, it is the best at the largest. `sizes` is as in `tune`.
+    """
     chosen = results_of(results, parameters, objective)
-    found = judge(chosen, choose_objective(chosen.header, objective, direction, chosen.metrics))
+    goal = choose_objective(chosen.header, objective, direction, chosen.metrics)
+    found = judge(chosen, goal, sizes=sizes)
     if found.best is None:
         raise LabError(str(found))
     return found.best
@@ -107,10 +119,11 @@ def _search(
     objective: Objective,
     plan: Plan,
     earlier: Sequence[Results],
+    sizes: Sizes,
     out: str | PathLike[str] | None,
 ) -> Tuned:
     with TrialStore(runner, out) as store:
-        search = Search(store, configurations, objective, plan, warm_start=earlier)
+        search = Search(store, configurations, objective, plan, warm_start=earlier, sizes=sizes)
         with progress(runner.header.experiment, search.planned) as report:
             for _ in search:
                 report(len(search.history))

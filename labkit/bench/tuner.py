@@ -11,7 +11,7 @@ import random
 import sys
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,18 +19,29 @@ import pandas as pd
 
 from labkit.bench.outcome import Outcome
 from labkit.errors import require
-from labkit.experiment import Replay, Results, TrialStore
+from labkit.experiment import Config, Replay, Results, TrialStore
 from labkit.experiment.importers import read_any
 from labkit.experiment.recording import shipped
 from labkit.search.objective import choose_objective
-from labkit.search.run import Plan, Search
-from labkit.search.standings import settled
+from labkit.search.plan import Plan
+from labkit.search.run import Search
+from labkit.search.standings import standings
 
 SEEDS = range(25)
 BUDGETS = (50, 100)
+_WIDTH = 15  # builders, as on a host with 16 cores
 # Those that lead on some space in docs/tuning.md. Running all takes minutes.
 _STRONGEST = ("adaptive_tabu_greywolf", "ordered_greedy_mls", "pso")
 _NOT_RIVALS = ("brute_force", "nsga2", "nsga3")  # exhaustive, or for several objectives
+
+
+class _Builders(TrialStore):
+    """A replay that is searched as if it had `width` builders. It counts the batches."""
+
+    width, batches = 1, 0
+
+    def ahead(self, configs: Iterable[Config]) -> None:
+        self.batches += any(configs)
 
 
 class Contest:
@@ -38,28 +49,29 @@ class Contest:
 
     def __init__(self, results: Results) -> None:
         self._objective = choose_objective(results.header, "time", None, results.metrics)
-        self._results = settled(results, self._objective)
-        frame = self._results.frame
+        frame, scores = standings(results, self._objective)
+        failed = scores["value"].isna()
+        frame = frame.assign(time=scores["value"], status=np.where(failed, "crashed", "ok"))
+        self._results = Results(results.header, frame)
         self._names = [name for name in results.header.parameters if frame[name].nunique() > 1]
         keys = frame[self._names].itertuples(index=False, name=None)
-        self._times = dict(zip(keys, self._objective.values(frame).tolist(), strict=True))
+        self._times = dict(zip(keys, scores["value"].tolist(), strict=True))
         self._optimum = np.nanmin(list(self._times.values()))
 
     def _score(self, times: Sequence[float]) -> float:
         return float(self._optimum / np.fmin.reduce(times, initial=np.inf))
 
-    def ours(self, strategy: str, budgets: Sequence[int]) -> dict[int | str, float]:
+    def ours(self, strategy: str, budgets: Sequence[int], width: int = 1) -> dict[int | str, float]:
         """Median scores. Our strategies do not look at the budget, so one run serves for all."""
-        replay, runs, choosing_ms = Replay(self._results), [], []
+        replay, runs = Replay(self._results), []
         for seed in SEEDS:
-            plan = Plan(strategy, max(budgets), seed=seed)
-            search = Search(TrialStore(replay), replay.configurations(), self._objective, plan)
-            runs.append([trial.metrics.get("time", np.nan) for trial in search])
-            choosing_ms.append(search.outcome().choosing_ms)
-        scores: dict[int | str, float] = {"choosing_ms": float(np.median(choosing_ms))}
-        return {
-            n: float(np.median([self._score(run[:n]) for run in runs])) for n in budgets
-        } | scores
+            store, plan = _Builders(replay), Plan(strategy, max(budgets), seed=seed)
+            store.width = width
+            search = Search(store, replay.configurations(), self._objective, plan)
+            times = [trial.metrics.get("time", np.nan) for trial in search]
+            costs = {"choosing_ms": search.outcome().choosing_ms, "batches": store.batches}
+            runs.append({n: self._score(times[:n]) for n in budgets} | costs)
+        return dict(pd.DataFrame(runs).median())
 
     def theirs(self, strategy: str, budget: int) -> float:
         """The median score of one of Kernel Tuner's strategies, in its own simulation mode."""
@@ -127,6 +139,7 @@ def tuner(device: str | None) -> Outcome:
 def table(results: Results) -> pd.DataFrame:
     contest = Contest(results)
     rows = {f"labkit {name}": contest.ours(name, BUDGETS) for name in ("guided", "random")}
+    rows[f"labkit guided, {_WIDTH} builders"] = contest.ours("guided", BUDGETS, _WIDTH)
     for name in require("kernel_tuner.interface", "peers").strategy_map:
         if name not in _NOT_RIVALS:
             try:

@@ -7,8 +7,9 @@ import typer
 
 from labkit.api.loading import read_as
 from labkit.api.tuning import tune
-from labkit.commands import common
+from labkit.commands import common, judging
 from labkit.files.paths import user_path
+from labkit.search.plan import DEFAULT_VETTING_S
 
 
 def command(
@@ -24,11 +25,14 @@ def command(
     strategy: Annotated[
         str, typer.Option(help="guided, random, brute_force or opentuner.")
     ] = "guided",
-    objective: Annotated[str | None, typer.Option(help="Any metric. [default: time]")] = None,
-    direction: Annotated[
-        str | None, typer.Option(help="min or max, for a metric whose name does not tell.")
-    ] = None,
+    objective: judging.ObjectiveName = None,
+    direction: judging.Direction = None,
     seed: Annotated[int, typer.Option(help="The same seed makes the same choices.")] = 0,
+    sizes: judging.SizeNames = None,
+    vet: Annotated[
+        float, typer.Option(metavar="SECONDS", help="The time for vetting winners, in all.")
+    ] = DEFAULT_VETTING_S,
+    no_vet: Annotated[bool, typer.Option("--no-vet", help="Do not vet the winner.")] = False,
     warm_start: Annotated[
         list[Path] | None, typer.Option(help="Earlier results to start from. It may be repeated.")
     ] = None,
@@ -52,6 +56,8 @@ def command(
         objective=objective,
         direction=direction,
         seed=seed,
+        sizes=judging.names_in(sizes),
+        vet=False if no_vet else vet,
         warm_start=[read_as(each, None, decimal) for each in warm_start or ()],
         out=out,
         device=device,
@@ -70,7 +76,11 @@ def command(
                 "evaluations": tuned.evaluations,
                 "objective": tuned.objective.name,
                 "unit": tuned.objective.unit,
+                "winners": tuned.winners,
                 "ties": tuned.ties,
+                "uncertain": tuned.uncertain,
+                "vetting": tuned.vetting,
+                "notes": tuned.notes,
                 "launch": tuned.launch,
                 "statuses": statuses,
                 "strategy": tuned.strategy,

@@ -1,7 +1,9 @@
 """Every configuration, in the space's own order."""
 
+import numpy as np
+
 from labkit.search.history import History, Proposals
 
 
 def brute_force(history: History, seed: int) -> Proposals:
-    yield from (row for row in range(history.grid.size) if not history.tried[row])
+    return history.in_turn(np.arange(history.grid.size))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -92,5 +93,8 @@ class Grid:
         """Each of the frame's rows' place in the grid, or -1."""
         if frame.empty:
             return np.empty(0, np.intp)
-        ours = pd.MultiIndex.from_frame(self.configurations)
-        return ours.get_indexer(pd.MultiIndex.from_frame(frame[list(self.configurations)]))
+        return self._index.get_indexer(pd.MultiIndex.from_frame(frame[list(self.configurations)]))
+
+    @cached_property
+    def _index(self) -> pd.MultiIndex:
+        return pd.MultiIndex.from_frame(self.configurations)

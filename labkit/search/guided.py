@@ -6,7 +6,11 @@ step takes, of the configurations that the model rates highly, the one least lik
 climbing step takes the most promising neighbour of the best. It climbs while that pays, and
 otherwise mostly scouts.
 
-Each choice depends only on the history and the seed, so a resumed run goes on as if never stopped.
+Steps are chosen a batch at a time, so that they can be built together. The next few steps hardly
+depend on a cost unless it is a new best. When it is, the rest of the batch is chosen again.
+
+Each choice depends only on the history, the seed and the number of builders, so a resumed run goes
+on as if never stopped.
 """
 
 import numpy as np
@@ -30,23 +34,39 @@ _SETTLED = 20  # trials; before this a new best says little
 _PROGRESS, _PATIENCE = 0.02, 5  # a gain of this share earns this many climbing steps
 _CLIMB_EVERY = 4  # trials, where there is no progress
 _LEADERS = 4
+_MOST_IN_BATCH = 15
 _LEARN_EVERY = 4  # trials
 _MOST_MODELLED = 128  # trials, which bounds the time of a choice
 _MOST_REMEMBERED = 2_000
 
 
 def guided(history: History, seed: int) -> Proposals:
-    chooser, threads = _Chooser(history), ThreadpoolController()
+    chooser, threads = _Chooser(history, seed), ThreadpoolController()
     while True:
+        batch = _batch(history)
         # The matrices are small, so BLAS's threads would only wait for each other.
         with threads.limit(limits=1, user_api="blas"):
-            row = chooser.choose(np.random.default_rng([seed, len(history)]))
-        yield row
+            rows = chooser.choose(batch)
+        for row in history.in_turn(rows):
+            yield row
+            if _batch(history) != batch:
+                break
+
+
+def _batch(history: History) -> range:
+    """The places in the history of the batch that is under way. A gain starts a new one."""
+    if len(history) < _OPENING:
+        return range(min(_OPENING, history.grid.size))
+    best = np.fmin.accumulate(history.costs)
+    gains = np.flatnonzero(best[:-1] - best[1:] > _PROGRESS * np.abs(best[1:])) + 2
+    size = min(history.width, _MOST_IN_BATCH)
+    start = len(history) - (len(history) - gains.max(initial=_OPENING)) % size
+    return range(start, min(start + size, history.grid.size))
 
 
 class _Chooser:
-    def __init__(self, history: History) -> None:
-        self._history, self._grid = history, history.grid
+    def __init__(self, history: History, seed: int) -> None:
+        self._history, self._grid, self._seed = history, history.grid, seed
         self._model = Surrogate(self._grid, history.hints)
         self._learnt_from = 0
         self._neighbours: dict[int, Rows] = {}
@@ -55,15 +75,26 @@ class _Chooser:
             if (aligned := _aligned(axis)) is not None:
                 self._bonus += _ALIGNED_BONUS * aligned[axis.codes]
 
-    def choose(self, random: np.random.Generator) -> int:
-        history, pool = self._history, self._pool(random)
-        if len(history) < _OPENING or not np.isfinite(history.costs).any():
+    def choose(self, batch: range) -> Rows:
+        """The rest of a batch, from the costs that were known when it began."""
+        history = self._history
+        self._costs = np.array(history.costs[: batch.start])
+        self._rows, self._taken = history.rows.copy(), history.tried.copy()
+        for place in range(len(history), batch.stop):
+            row = self._next(np.random.default_rng([self._seed, place]))
+            self._rows.append(row)
+            self._taken[row] = True
+        return np.array(self._rows[len(history) :])
+
+    def _next(self, random: np.random.Generator) -> int:
+        known, pool = len(self._costs), self._pool(random)
+        if not np.isfinite(self._costs).any():
             return self._opening(pool)
-        if self._learnt_from != (count := len(history) - len(history) % _LEARN_EVERY):
+        if self._learnt_from != (count := known - known % _LEARN_EVERY):
             rows, scores = self._evidence(count)
             self._model.learn(rows, scores - self._expected(rows, rows))
             self._learnt_from = count
-        rows, scores = self._evidence(len(history))
+        rows, scores = self._evidence(known)
         near = self._near(rows[:_LEADERS]) if self._climbing() else pool[:0]
         wanted = random.permutation(near)[:_POOL] if len(near) else pool
         mean, deviation = self._model.predict(rows, scores - self._expected(rows, rows), wanted)
@@ -78,13 +109,13 @@ class _Chooser:
         return self._bonus[rows] - self._bonus[tried].mean()
 
     def _climbing(self) -> bool:
-        best = np.fmin.accumulate(self._history.costs)
-        stalled = np.count_nonzero(best - best[-1] <= _PROGRESS * abs(best[-1])) - 1
-        return (stalled < _PATIENCE and len(best) >= _SETTLED) or len(best) % _CLIMB_EVERY == 0
+        best, place = np.fmin.accumulate(self._costs), len(self._rows)
+        stalled = place - 1 - np.argmax(best - best[-1] <= _PROGRESS * abs(best[-1]))
+        return bool(stalled < _PATIENCE and place >= _SETTLED) or place % _CLIMB_EVERY == 0
 
     def _crowding(self, rows: Rows) -> Floats:
         """How like those tried each is. Other code may hide a peak; another launch seldom does."""
-        tried = np.array(self._history.rows[-_MOST_REMEMBERED:])
+        tried = np.array(self._rows[-_MOST_REMEMBERED:])
         distance = np.zeros((len(rows), len(tried)), np.float32)
         for axis in self._grid.axes:
             weight = 2 if len(axis.values) <= _FEW_VALUES else 0.3
@@ -93,30 +124,30 @@ class _Chooser:
         return crowding
 
     def _pool(self, random: np.random.Generator) -> Rows:
-        tried = self._history.tried
-        if len(tried) > 4 * max(_POOL, len(self._history)):
+        tried = self._taken
+        if len(tried) > 4 * max(_POOL, len(self._rows)):
             drawn = random.choice(len(tried), _POOL, replace=False)
             return drawn[~tried[drawn]]
         return random.permutation(np.flatnonzero(~tried))[:_POOL]
 
     def _opening(self, pool: Rows) -> int:
         """One that shares the fewest values with those tried, so that every value gets a turn."""
-        history = self._history
-        if len(history) < _OPENING and history.hints is not None:
-            pool = _top(pool, history.hints[pool], _SCOUTED)
-        elif len(history) < _OPENING:
+        hints, early = self._history.hints, len(self._rows) < _OPENING
+        if early and hints is not None:
+            pool = _top(pool, hints[pool], _SCOUTED)
+        elif early:
             pool = _top(pool, self._bonus[pool], _OPENED)
-        recent = np.array(history.rows[-_MOST_MODELLED:], np.intp)
+        recent = np.array(self._rows[-_MOST_MODELLED:], np.intp)
         return int(pool[self._grid.differences(pool[:200], recent).sum(axis=1).argmax()])
 
     def _evidence(self, count: int) -> tuple[Rows, Floats]:
         """Of the first `count` trials, those to model, the best first, and their scores."""
-        costs = np.array(self._history.costs[:count])
+        costs = self._costs[:count]
         order = np.argsort(costs, kind="stable")
         if count > _MOST_MODELLED:
             half = _MOST_MODELLED // 2
             order = np.append(order[:half], order[np.linspace(half, count - 1, half).astype(int)])
-        return np.array(self._history.rows)[order], _scores(costs[order])
+        return np.array(self._rows)[order], _scores(costs[order])
 
     def _near(self, leaders: Rows) -> Rows:
         """The untried neighbours of the first leader that has any."""
@@ -127,7 +158,7 @@ class _Chooser:
                 least = differences[differences > 0].min()
                 self._neighbours[leader] = np.flatnonzero(differences == least)
             near = self._neighbours[leader]
-            if len(untried := near[~self._history.tried[near]]):
+            if len(untried := near[~self._taken[near]]):
                 return untried
         return leaders[:0]
 

@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from labkit.errors import LabError, unknown
 from labkit.experiment import Header
-from labkit.experiment.importers.names import metric_named, squeezed
+from labkit.experiment.importers.names import MILLISECONDS, metric_named, squeezed
+
+_FROM_TIME = ("time", "gflops", "bandwidth", "rate")
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,21 @@ class Objective:
         if self.direction is None:
             raise LabError(f"is more {self.name} better, or less? Give the direction: max or min.")
         return 1 if self.direction == "min" else -1
+
+    @property
+    def follows_time(self) -> bool:
+        """Whether it is the time, or a rate that is worked out from the time."""
+        return squeezed(self.name) in _FROM_TIME
+
+    def scale_to(self, wanted: "Objective") -> float:
+        """What turns a value of this one into the unit of `wanted`."""
+        if self.unit in MILLISECONDS and wanted.unit in MILLISECONDS:
+            return MILLISECONDS[self.unit] / MILLISECONDS[wanted.unit]
+        if self.unit and wanted.unit and self.unit != wanted.unit:
+            raise LabError(
+                f"{wanted.name} is in {wanted.unit} in one, and in {self.unit} in the other."
+            )
+        return 1
 
     def values(self, frame: pd.DataFrame) -> NDArray[np.float64]:
         """NaN for a trial that failed or lacks the metric."""

@@ -1,4 +1,4 @@
-"""OpenTuner's default ensemble (Ansel et al. 2014), driven one configuration at a time.
+"""OpenTuner's default ensemble (Ansel et al. 2014), asked for as many as can be built at once.
 
 OpenTuner has no constraints, so each of its proposals is moved to the nearest valid configuration.
 """
@@ -17,7 +17,7 @@ import numpy as np
 from labkit.errors import require
 from labkit.search.history import History, Proposals
 
-# After this many proposals in a row that lead to nothing new, the nearest untried one is taken.
+# After this many rounds in a row that lead to nothing new, the nearest untried one is taken.
 _PATIENCE = 8
 
 
@@ -32,20 +32,14 @@ def open_tuner(history: History, seed: int) -> Proposals:
         while True:
             for repeats in range(_PATIENCE + 1):
                 with _isolated(generator):
-                    asked = manager.get_next_desired_result()
-                if asked is None:  # it proposed what it had proposed before
-                    continue
-                row = _nearest(history, asked.configuration.data, untried=repeats == _PATIENCE)
-                fresh = not history.tried[row]
-                if fresh:
-                    yield row
-                cost = history.costs[history.rows.index(row)]
-                # OpenTuner minimises `time`, whatever that stands for.
-                outcome = (
-                    {"state": "ERROR", "time": math.inf} if math.isnan(cost) else {"time": cost}
-                )
+                    asked = manager.get_desired_results()  # less what it had proposed before
+                anew = repeats == _PATIENCE
+                rows = [_nearest(history, each.configuration.data, anew) for each in asked]
+                fresh = [row for row in dict.fromkeys(rows) if not history.tried[row]]
+                yield from history.in_turn(np.array(fresh, np.intp))
                 with _isolated(generator):
-                    manager.report_result(asked, opentuner.Result(**outcome))
+                    for each, row in zip(asked, rows, strict=True):
+                        manager.report_result(each, _result(opentuner, history, row))
                 if fresh:
                     break
             else:
@@ -53,6 +47,14 @@ def open_tuner(history: History, seed: int) -> Proposals:
     finally:
         manager.session.close()
         manager.engine.dispose()
+
+
+def _result(opentuner: Any, history: History, row: int) -> Any:
+    """OpenTuner minimises `time`, whatever that stands for."""
+    cost = history.costs[history.rows.index(row)]
+    if math.isnan(cost):
+        return opentuner.Result(state="ERROR", time=math.inf)
+    return opentuner.Result(time=cost)
 
 
 def _import() -> Any:
@@ -93,7 +95,7 @@ def _manager(opentuner: ModuleType, history: History) -> Any:
             else opentuner.EnumParameter(f"p{place}", list(range(count)))
         )
     arguments = opentuner.default_argparser().parse_args(
-        ["--database=sqlite://", "--no-dups", "--quiet", "--parallelism=1"]
+        ["--database=sqlite://", "--no-dups", "--quiet", f"--parallelism={history.width}"]
     )
     interface = opentuner.measurement.interface.DefaultMeasurementInterface(
         args=arguments,

@@ -13,8 +13,9 @@ from labkit.analysis.launch_model import modelled
 from labkit.errors import LabError
 from labkit.experiment import Results
 from labkit.search.objective import Objective, choose_objective
-from labkit.search.run import STRATEGIES
-from labkit.search.standings import standings
+from labkit.search.plan import STRATEGIES
+from labkit.search.sizes import size_names
+from labkit.search.standings import ranking
 from labkit.search.tuned import Tuned, judge
 from labkit.ui.figure import CONFIG, Figure, labelled, number, origin_of
 from labkit.ui.heatmap import heatmaps
@@ -84,8 +85,6 @@ def _section(name: str, results: Results, objective: Objective) -> Iterator[str]
     yield _tag("h2", name)
     yield _tag("p", f"{header.title or header.experiment}. {origin_of(header)}{dated}.")
     yield _tag("p", f"Trials: {tally or 'none'}.")
-    if "checked" in frame and not frame["checked"].dropna().all():
-        yield _tag("p", "Unchecked: the output was not compared with a reference.")
     if results.metrics:
         yield from _pattern(results, objective)
         if objective.direction:
@@ -118,13 +117,17 @@ def _pattern(results: Results, objective: Objective) -> Iterator[str]:
 
 def _leaders(results: Results, objective: Objective) -> str:
     header = results.header
-    firsts, scores = standings(results, objective)
-    order = (objective.sign * scores["value"]).dropna().nsmallest(_LEADERS).index
-    names = varying(firsts, header.parameters) or list(header.parameters)
+    configs, scores = ranking(results, objective, size_names(header))
+    # The largest size comes first, and the sizes share the table's rows.
+    each = max(_LEADERS // max(scores["size"].nunique(), 1), 1)
+    order = (
+        scores.sort_values("size", ascending=False, kind="stable").groupby("size").head(each).index
+    )
+    names = varying(configs, header.parameters) or list(header.parameters)
     rows = (
         [*config, number(value), "" if pd.isna(noise) else f"± {noise:.2g}"]
         for config, value, noise in zip(
-            firsts.loc[order, names].itertuples(index=False),
+            configs.loc[order, names].itertuples(index=False),
             scores["value"][order],
             scores["noise"][order],
             strict=True,

@@ -84,6 +84,14 @@ def test_failures_are_left_out_and_counted():
     assert "100 of the 600 trials failed" in str(found)
 
 
+def test_one_that_failed_once_makes_no_pattern_and_is_not_the_fastest():
+    frame = pd.DataFrame({"x": [0] * 6 + [1] * 6, "time": [1.0] * 6 + [9.0] * 6})
+    frame = frame.assign(sm_efficiency=frame["time"], status=["wrong"] + ["ok"] * 11)
+    found = labkit.explain(Results(Header("k", ("x",), METRICS, DeviceRecord("paper")), frame))
+    assert "x=0" not in str(found)
+    assert "The best is x=1" in str(found)
+
+
 @pytest.mark.parametrize("rows", [0, 1, 2, 600])
 def test_a_constant_or_next_to_nothing_has_no_pattern(rows):
     found = labkit.explain(planted(0, 0, CONFIGS[:rows]))
