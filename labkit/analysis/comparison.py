@@ -4,23 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from scipy import special
 
+from labkit.analysis.significance import changes_shown
 from labkit.errors import LabError
 from labkit.experiment import Results
-from labkit.experiment.importers.names import MILLISECONDS
 from labkit.experiment.parameter import spelled
 from labkit.search.objective import Objective, choose_objective
 from labkit.search.standings import standings
 
-VERDICTS = ("better", "worse", "same", "fixed", "broken", "failed")
+VERDICTS = ("better", "worse", "same", "uncertain", "fixed", "broken", "failed")
 TOLERANCE = 0.02
-_FALSE_ALARMS = 0.05  # the chance that noise alone flags anything in a whole comparison
-_LEAST_FOR_SCATTER = 8
-_MAD_PER_SIGMA = 0.6745
-_THIRD_PER_SIGMA = 0.8615  # the width of a normal distribution's middle third
-_SIGMAS_IN_NOISE = 1.96
 _SHOWN = 3
 
 
@@ -29,7 +22,8 @@ class Comparison:
     """`frame` has the shared configurations, the worst change first.
 
     Beside the parameters it has `before`, `after`, `change` and `noise` (both as shares of
-    `before`), and `verdict`. A parameter with one of those names gets an underscore after it.
+    `before`), and `verdict`. A parameter with one of those names gets an underscore after it. The
+    verdict is `uncertain` where the figures differ, but too few runs tell that from an outlier.
     """
 
     frame: pd.DataFrame
@@ -50,19 +44,26 @@ class Comparison:
         counts, frame, objective = self.counts, self.frame, self.objective
         up, down = ("faster", "slower") if objective.name == "time" else ("better", "worse")
         origins = " and then ".join(dict.fromkeys(self.provenances))
+        doubt = f", {counts['uncertain']:,} uncertain" * bool(counts["uncertain"])
         lines = [
             f"{objective.name} of {len(frame):,} shared configurations, {origins}: "
             f"{counts['better']:,} {up}, {counts['worse']:,} {down}, "
-            f"{counts['same']:,} the same within noise."
+            f"{counts['same']:,} the same within noise{doubt}."
         ]
         if frame["change"].notna().any():
             lines.append(f"The median change is {frame['change'].median():+.1%}.")
         varied = [name for name in self.parameters if frame[name].nunique() > 1]
-        for verdict, word, ordered in (("worse", down, frame), ("better", up, frame[::-1])):
-            for row in ordered[ordered["verdict"] == verdict][:_SHOWN].to_dict("records"):
+        largest = frame.sort_values("change", key=np.abs, ascending=False, kind="stable")
+        for verdict, word in (("worse", down), ("better", up), ("uncertain", "uncertain")):
+            for row in largest[largest["verdict"] == verdict][:_SHOWN].to_dict("records"):
                 before, after = (objective.stated(row[when]) for when in ("before", "after"))
                 where = spelled({name: row[name] for name in varied})
                 lines.append(f"  {word}: {where}: {before} to {after} ({row['change']:+.1%})")
+        if doubt:
+            lines.append(
+                "The data cannot tell whether the uncertain ones changed: a few runs may be "
+                "outliers. Measure each more often, on both sides."
+            )
         if counts["broken"] or counts["fixed"]:
             lines.append(f"{counts['broken']:,} now fail, and {counts['fixed']:,} no longer do.")
         if self.only_before or self.only_after:
@@ -86,21 +87,20 @@ def compare_results(
     shared = places >= 0
     if not shared.any():
         raise LabError("the two have no configuration in common, so there is nothing to compare.")
-    was, was_noise = old_scores[["value", "noise"]].to_numpy()[shared].T
-    scale = _unit_scale(later, objective)
-    now, now_noise = scale * new_scores[["value", "noise"]].to_numpy()[places[shared]].T
+    old_scores = old_scores[shared].reset_index(drop=True)
+    new_scores = new_scores.iloc[places[shared]].reset_index(drop=True)
+    new_scores[["value", "error"]] *= later.scale_to(objective)
+    was, now = old_scores["value"].to_numpy(), new_scores["value"].to_numpy()
     with np.errstate(divide="ignore", invalid="ignore"):
         change = np.where(now == was, 0, (now - was) / np.abs(was))
-        # Against their mean, chance moves the pair as far one way as the other.
-        mean = (np.abs(was) + np.abs(now)) / 2
-        largest = _noise((now - was) / mean, was_noise / mean, now_noise / mean)
-        noise = np.fmax(largest * mean / np.abs(was), tolerance)
+        largest, trusted = changes_shown(old_scores, new_scores, objective, tolerance)
+        noise = np.fmax(largest / np.abs(was), tolerance)
     cost = objective.sign * change
-    lost = np.isnan(was), np.isnan(now)
+    lost, moved = (np.isnan(was), np.isnan(now)), (np.abs(change) > noise) | np.isinf(change)
     verdict = np.select(
-        [lost[0] & lost[1], lost[0], lost[1], cost > noise, cost < -noise],
-        ["failed", "fixed", "broken", "worse", "better"],
-        "same",
+        [lost[0] & lost[1], lost[0], lost[1], ~moved, ~trusted, cost > 0],
+        ["failed", "fixed", "broken", "same", "uncertain", "worse"],
+        "better",
     )
     columns = {"before": was, "after": now, "change": change, "noise": noise, "verdict": verdict}
     frame = old.loc[shared, keys].rename(columns={name: f"{name}_" for name in columns})
@@ -122,40 +122,3 @@ def _keys(before: Results, after: Results) -> list[str]:
     if not keys:
         raise LabError("the two have no parameter in common, so there is nothing to compare.")
     return keys
-
-
-def _unit_scale(given: Objective, wanted: Objective) -> float:
-    if given.unit in MILLISECONDS and wanted.unit in MILLISECONDS:
-        return MILLISECONDS[given.unit] / MILLISECONDS[wanted.unit]
-    if given.unit and wanted.unit and given.unit != wanted.unit:
-        raise LabError(
-            f"{wanted.name} is in {wanted.unit} in one, and in {given.unit} in the other."
-        )
-    return 1
-
-
-def _noise(
-    change: NDArray[np.float64], before: NDArray[np.float64], after: NDArray[np.float64]
-) -> NDArray[np.float64]:
-    """The largest change that noise would give, for each configuration."""
-    paired = change[np.isfinite(change)]
-    # A side that states no noise is taken to be as noisy as the other.
-    sigma = np.hypot(np.where(before >= 0, before, after), np.where(after >= 0, after, before))
-    sigma /= _SIGMAS_IN_NOISE
-    if np.isfinite(sigma).any():
-        # A spread from a few repeats is often far too small by luck.
-        sigma = np.fmax(sigma, np.median(sigma[np.isfinite(sigma)]))
-    elif len(paired) >= _LEAST_FOR_SCATTER:
-        sigma[:] = _scatter(paired)
-    else:
-        sigma[:] = 0
-    limit: NDArray[np.float64] = sigma * special.ndtri(1 - _FALSE_ALARMS / 2 / max(len(paired), 1))
-    return limit
-
-
-def _scatter(changes: NDArray[np.float64]) -> float:
-    """The noise that the changes themselves show, even where half of them are real."""
-    ordered, third = np.sort(changes), len(changes) // 3 + 1
-    typical = np.median(np.abs(ordered - np.median(ordered))) / _MAD_PER_SIGMA
-    tightest = (ordered[third:] - ordered[:-third]).min() / _THIRD_PER_SIGMA
-    return float(min(typical, 2 * tightest))

@@ -8,7 +8,7 @@ import typer
 from labkit.analysis.comparison import TOLERANCE
 from labkit.api.explaining import compare
 from labkit.api.loading import read_as
-from labkit.commands import common
+from labkit.commands import common, judging
 
 
 def command(
@@ -16,9 +16,7 @@ def command(
     after: Path,
     assignments: common.Assignments = None,
     metric: Annotated[str | None, typer.Option(help="What to compare. [default: time]")] = None,
-    direction: Annotated[
-        str | None, typer.Option(help="min or max, for a metric whose name does not tell.")
-    ] = None,
+    direction: judging.Direction = None,
     tolerance: Annotated[
         float, typer.Option(help="The least change that counts, as a share.")
     ] = TOLERANCE,
@@ -32,9 +30,13 @@ def command(
     if not json:
         print(found)
         return
-    changed = found.frame[~found.frame["verdict"].isin(["same", "failed"])]
-    configs = changed[found.parameters].to_dict("records")
-    figures = changed.drop(columns=found.parameters).to_dict("records")
+
+    def listed(*verdicts: str) -> list[dict[str, object]]:
+        rows = found.frame[found.frame["verdict"].isin(verdicts)]
+        configs = rows[found.parameters].to_dict("records")
+        figures = rows.drop(columns=found.parameters).to_dict("records")
+        return [{"config": a, **b} for a, b in zip(configs, figures, strict=True)]
+
     common.print_json(
         {
             "metric": found.objective.name,
@@ -42,6 +44,7 @@ def command(
             **found.counts,
             "only_before": found.only_before,
             "only_after": found.only_after,
-            "changes": [{"config": a, **b} for a, b in zip(configs, figures, strict=True)],
+            "changes": listed("better", "worse", "fixed", "broken"),
+            "uncertain_changes": listed("uncertain"),
         }
     )
