@@ -8,10 +8,12 @@ from labkit.released import keep_old_paths
 if TYPE_CHECKING:
     from labkit.analysis.comparison import Comparison
     from labkit.analysis.explanation import Explanation
+    from labkit.analysis.production.winners import Winners
     from labkit.api.explaining import compare, explain
     from labkit.api.kernels import function, kernel
     from labkit.api.loading import export, load
     from labkit.api.panels import panel, recorded
+    from labkit.api.production import winners
     from labkit.api.reporting import report
     from labkit.api.sweeping import sweep
     from labkit.api.tuning import best, tune
@@ -33,6 +35,7 @@ __all__ = [
     "Trial",
     "Tuned",
     "UserKernel",
+    "Winners",
     "best",
     "compare",
     "explain",
@@ -45,16 +48,19 @@ __all__ = [
     "report",
     "sweep",
     "tune",
+    "winners",
 ]
 
 # Each name is imported from its module on first use, so that `import labkit` is quick.
 _HOMES = {
     "analysis.comparison": ["Comparison"],
     "analysis.explanation": ["Explanation"],
+    "analysis.production.winners": ["Winners"],
     "api.explaining": ["compare", "explain"],
     "api.kernels": ["function", "kernel"],
     "api.loading": ["export", "load"],
     "api.panels": ["panel", "recorded"],
+    "api.production": ["winners"],
     "api.reporting": ["report"],
     "api.sweeping": ["sweep"],
     "api.tuning": ["best", "tune"],

@@ -36,6 +36,23 @@ def test_tune_maximises_what_should_be_high(cli, log):
     assert (found["value"], found["unit"], found["evaluations"]) == (51.2, "%", 51)
 
 
+def test_tune_has_a_winner_for_each_size_that_it_is_told_of(cli, log):
+    found = json.loads(cli("tune", log, "--sizes", "kernel", "--no-vet", "--json").out)
+    assert found["winners"] == [{"Kernel": kernel, "bx": 8, "by": 16} for kernel in (0, 1)]
+    assert (found["best"], found["vetting"]) == (found["winners"][-1], None)
+    assert found["notes"][0] == "Nothing succeeded at Kernel=2."
+
+
+def test_winners_are_shown_looked_up_and_exported(cli, log, tmp_path):
+    slowed, out = write_log(tmp_path / "slowed.csv", (8, 16)), tmp_path / "tuned.h"
+    arguments = log, slowed, "kernel=0,1", "--sizes", "kernel", "--lookup", "Kernel=3"
+    found = json.loads(cli("winners", *arguments, "--out", out, "--json").out)
+    assert found["nearest"] == {"log": {"bx": 8, "by": 16}, "slowed": {"bx": 16, "by": 8}}
+    assert found["compromise"] == {"bx": 16, "by": 8}
+    assert "tuned_lookup" in out.read_text()
+    assert "Nearest to Kernel=3 on slowed: bx=16 by=8" in cli("winners", *arguments).out
+
+
 def test_tune_exits_with_one_where_nothing_succeeds(cli, log):
     ended = cli("tune", log, "kernel=2", "--budget", 1, "--json")
     assert (ended.status, json.loads(ended.out)["best"]) == (1, None)
@@ -74,6 +91,10 @@ def test_a_report_replaces_a_report_and_nothing_else(cli, log, tmp_path):
         (["tune", "absent.csv"], "cannot read absent.csv"),
         (["tune", "sincoss"], "Did you mean 'sincos'"),
         (["tune", "LOG", "--budget", "0"], "at least 1"),
+        (["tune", "LOG", "--vet", "-1"], "number of seconds"),
+        (["tune", "LOG", "--sizes", "m"], "unknown parameter 'm'"),
+        (["winners", "LOG", "--out", "x.txt"], "cannot tell the format"),
+        (["winners", "LOG", "--lookup", "n=4"], "the sizes to give are []"),
         (["explain", "LOG", "bz=1"], "unknown parameter 'bz'"),
         (["explain", "LOG", "--metric", "power"], "unknown metric 'power'"),
         (["compare", "LOG", "LOG", "--tolerance", "-1"], "share from 0 up"),
