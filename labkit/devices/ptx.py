@@ -92,10 +92,13 @@ def assemble(ptx: str, capability: Capability, options: Sequence[str] = ()) -> A
     # A result from nvJitLink's own cache would come without the assembler's report.
     options = [f"-arch={target}", "-Xptxas=-v", "-no-cache", *options]
     cubin, report = cached((ptx, options, link.version()), lambda: _link(link, ptx, options))
+    if not cubin:
+        raise CompileError(report)
     return Assembled(base64.b64decode(cubin), parse_report(report))
 
 
 def _link(link: Any, ptx: str, options: Sequence[str]) -> tuple[str, str]:
+    """The machine code in base 64 and the report; or nothing, and the errors."""
     try:
         linker = link.create(len(options), options)
     except link.nvJitLinkError as error:
@@ -112,7 +115,7 @@ def _link(link: Any, ptx: str, options: Sequence[str]) -> tuple[str, str]:
         link.complete(linker)
         return base64.b64encode(fetched("linked_cubin")).decode(), fetched("info_log").decode()
     except link.nvJitLinkError as error:
-        raise CompileError(fetched("error_log").decode().rstrip("\0") or str(error)) from error
+        return "", fetched("error_log").decode().rstrip("\0") or str(error)
     finally:
         link.destroy(linker)
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from labkit.devices import DeviceInfo, host
 from labkit.errors import LabError
+from labkit.experiment.build_times import BuildTimes
 from labkit.experiment.experiment import Experiment
 from labkit.experiment.parameter import Config
 from labkit.experiment.process import Worker, WorkerLost
@@ -48,6 +49,8 @@ class Builders:
         self.width = min(host.cores(), most) if info.backend in ("cuda", "opencl") else 1
         self._coming: Iterator[Config] = iter(())
         self._builds: dict[Hashable, Build] = {}
+        self._earlier: dict[Hashable, Build] = {}  # begun for the list that `ahead` replaced
+        self._times, self._all_queued = BuildTimes(), False
         self._queue: deque[Hashable] = deque()
         self._idle: list[Worker] = []
         self._busy: set[Worker] = set()
@@ -58,8 +61,7 @@ class Builders:
         with self._lock:
             while self._queue:
                 del self._builds[self._queue.pop()]
-            running = {key: each for key, each in self._builds.items() if not each.done.is_set()}
-            self._coming, self._builds = iter(configs), running
+            self._coming, self._earlier, self._builds = iter(configs), self._builds, {}
             self._fill_queue()
 
     def finished(self, config: Config, waiting: Callable[[], None]) -> Build | None:
@@ -100,13 +102,18 @@ class Builders:
     def _fill_queue(self) -> None:
         depth = self.width * (4 if self._on_cpu else _DEPTH)
         for _ in range(depth):  # many configurations may share one build
-            if len(self._builds) >= depth or (config := next(self._coming, None)) is None:
+            if len(self._builds) >= depth:
+                break
+            config = next(self._coming, None)
+            self._all_queued = config is None
+            if config is None:
                 break
             if (key := self._key(config)) is None:
                 self._coming = iter(())
             elif key not in self._builds:
-                self._builds[key] = Build(config)
-                self._queue.append(key)
+                self._builds[key] = self._earlier.get(key) or Build(config)
+                if key not in self._earlier:
+                    self._queue.append(key)
         if not self._on_cpu and len(self._builds) > 1:
             self._start()
 
@@ -121,7 +128,12 @@ class Builders:
                 if not self._queue:
                     self._threads -= 1
                     return
-                build = self._builds[key := self._queue.popleft()]
+                waiting = [self._builds[key].config for key in self._queue]
+                key = self._queue[
+                    self._times.most_urgent(waiting, self.width) if self._all_queued else 0
+                ]
+                self._queue.remove(key)
+                build = self._builds[key]
             try:
                 self._build(key, build)
             except WorkerLost as lost:
@@ -154,6 +166,7 @@ class Builders:
                     "build_ahead", key, self._info, self._rewrite, timeout_s=self._timeout_s
                 )
             build.taken_ms = 1e3 * (time.perf_counter() - start)
+            self._times.note(build.config, build.taken_ms)
         finally:
             with self._lock:
                 busy.discard(worker)

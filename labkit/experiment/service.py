@@ -9,12 +9,13 @@ from labkit.devices import Array, DeviceInfo, Launch, find_device, host, open_de
 from labkit.devices.ceilings import Busy, Ceilings, ceilings
 from labkit.devices.corners import smaller_grid
 from labkit.errors import CompileError, KernelFault, LabError
-from labkit.experiment.experiment import Experiment, Workbench
+from labkit.experiment.experiment import Case, Experiment, Workbench
 from labkit.experiment.measure import Request, checked_run, measure, rounded
 from labkit.experiment.parameter import Config
 from labkit.experiment.trial import Trial
 from labkit.experiment.vetting import Repeats
 from labkit.meters.instruments import missing_metrics
+from labkit.meters.jitter import FIRST_CAPABILITY, add_jitter
 from labkit.meters.meter import Settings
 from labkit.parallel import world
 from labkit.rounding import ceil_div
@@ -69,7 +70,7 @@ class Service:
         for runs in range(1, _MOST_REPEATS + 1):
             if runs > 1 and not case.recheck:  # its check may hold for the first run alone
                 case = self._experiment.prepare(bench, config)
-            main, _, wrong = checked_run(bench.device, case)
+            main, _, wrong = checked_run(bench.device, self._shaken(case) if runs % 2 else case)
             if wrong or (
                 runs >= _LEAST_REPEATS and any(world().allgather(time.monotonic() > deadline))
             ):
@@ -111,6 +112,18 @@ class Service:
         run()
         device.synchronize()
         return ran, total, time.perf_counter() - start
+
+    def _shaken(self, case: Case) -> Case:
+        """With its warps out of step, where that can be done."""
+        capability = self._info.limits.compute_capability or (0, 0)
+        if (
+            isinstance(run := case.run, Launch)
+            and self._experiment.may_race
+            and capability >= FIRST_CAPABILITY
+        ):
+            with suppress(LabError):  # the changed copy may need more registers than there are
+                return replace(case, run=run.like(run.kernel.rewritten(add_jitter)))
+        return case
 
     def _bench_for(self, config: Config) -> Workbench:
         if config.get("backend") in self._experiment.backends and (

@@ -7,7 +7,7 @@ stamps keep no register alive across the kernel's body, so as not to change its 
 
 import re
 
-_ENTRY = re.compile(r"\.entry\s+[\w$]+\s*\((?P<parameters>[^)]*)\)[^{;]*\{")
+ENTRY = re.compile(r"\.entry\s+[\w$]+\s*\((?P<parameters>[^)]*)\)[^{;]*\{")
 _EXIT = re.compile(r"(?:(?P<guard>@!?%?\w+)\s+)?\b(?:ret|exit)(?:\.uni)?\s*;")
 _PARAMETER = ".param .u64 .ptr .global .align 8 labkit_records"
 
@@ -50,7 +50,7 @@ ret;
 def add_stamps(ptx: str) -> str:
     ptx = re.sub(r"^\s*//.*$", "", ptx, flags=re.MULTILINE)
     pieces, done = [], 0
-    for entry in _ENTRY.finditer(ptx):
+    for entry in ENTRY.finditer(ptx):
         close = _closing_brace(ptx, entry.end())
         parameters = entry["parameters"].rstrip()
         body = _EXIT.sub(

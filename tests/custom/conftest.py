@@ -1,7 +1,10 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 
 import labkit
+from labkit.devices.load import GpuLoad
 from labkit.experiment import Settings
 from labkit.experiment.measure import Request
 from labkit.experiment.service import Service
@@ -39,12 +42,14 @@ def doubling(device):
     return make
 
 
-def trials_of(experiment, device, selection=None):
+def trials_of(experiment, device, selection=None, trace=False):
     """In order, and in this process, which is quicker for kernels that cannot crash it."""
     service = Service(1)
     service.open(experiment, device.info)
     configs = experiment.space(device.info).configurations(selection).to_dict("records")
-    return [service.trial(config, Settings(repeats=2), Request())[0] for config in configs]
+    # Tests that run side by side on a GPU spoil each other's times, which none of them looks at.
+    with mock.patch.object(GpuLoad, "reason", return_value=None):
+        return [service.trial(c, Settings(repeats=2, trace=trace), Request())[0] for c in configs]
 
 
 def statuses_of(experiment, device, selection=None):

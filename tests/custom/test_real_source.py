@@ -182,7 +182,7 @@ def test_errors_and_spills_are_seen_for_a_named_card(toolkit):
 
 @pytest.mark.gpu
 def test_templates_constant_memory_and_narrow_types_run_and_are_traced():
-    trials = trials_of(templated(), open_device("cuda"))
+    trials = trials_of(templated(), open_device("cuda"), trace=None)
     assert [(trial.status, "sm_efficiency" in trial.metrics) for trial in trials] == [
         ("ok", True)
     ] * 2

@@ -11,8 +11,11 @@ from hypothesis import strategies as st
 
 import labkit
 from labkit.devices.corners import smaller_grid
+from labkit.devices.ptx import assemble
 from labkit.experiment import LiveRunner
+from labkit.meters.jitter import add_jitter
 from tests.custom.conftest import spelt
+from tests.mutation.plant import mutated
 
 pytestmark = pytest.mark.slow
 
@@ -97,3 +100,12 @@ def test_a_smaller_grid_keeps_neighbours_and_grows_to_the_whole(grid, blocks):
     smaller = smaller_grid(grid, blocks)
     assert all(min(whole, 2) <= side <= whole for side, whole in zip(smaller, grid, strict=True))
     assert smaller == grid or blocks / 2 < np.prod(smaller) <= max(blocks, 8)
+
+
+@pytest.mark.parametrize("language", ["cuda", "numba"])
+def test_warps_can_be_made_to_dawdle_at_the_start_and_after_each_barrier(language, toolkit):
+    experiment = mutated(language, "histogram", 0)
+    recipe = experiment.recipe({each.name: each.allowed[0] for each in experiment.parameters})
+    shaken = add_jitter((made := recipe.compile(toolkit)).ptx)
+    assert shaken.count("nanosleep") >= 3
+    assert made.entry in assemble(shaken, toolkit).resources

@@ -88,7 +88,7 @@ if i < n:
             ("bounds", "if i > 0", "if i >= 0"),
             ("indices", "x[i - 1]", "x[i]"),
             ("indices", "s[t + 2]", "s[t + 1]"),
-            ("indices", "b * B + t", "b * (B - 1) + t"),
+            ("indices", "b * B + t", "b * (B + 1) + t"),
             ("barriers", "barrier()", "pass"),
             ("initialisation", "if t == 0:", "if t == 0 and b > 0:"),
             ("initialisation", "if t == B - 1:", "if t == B:"),
