@@ -1,34 +1,35 @@
 // One sweep of the MOST scheme at one cell. Every tsunami kernel is made of these functions.
 //
-// A cell holds departures from rest, so that single precision keeps a 1 cm wave over 5 km of water:
-// the velocity, and a = c - c0, where c = sqrt(g (d + eta)) and c0 = sqrt(g d). Land is all zeros.
-// MOST advects the invariants p, q = u +- 2c. Their face fluxes are Fp, Fq = head +- flow / 2, so
-// the sums and differences below are the scheme's own, with the common factors taken out.
+// MOST advects the invariants u +- 2c, where c = sqrt(g (d + eta)). With the depth terms, what
+// drives them is the slope of Bernoulli's head and of the flow, which are both continuous at a step
+// in the sea floor. So each face gets one head and one flow, for the cells on both sides of it.
+// A cell holds eta apart from d, so that single precision keeps a 1 cm wave over 5 km of water.
 #include "most_lanes.h"
 
 #define HALF ((real)0.5)
-#define QUARTER ((real)0.25)
 #define GRAVITY ((real)9.81)
+// Stands in for a depth or a current of zero, which cannot be divided by.
+#define TINY ((real)1e-15)
 
-// u runs along the sweep and v across it.
+// u runs along the sweep and v across it. Land is all zeros.
 typedef struct __attribute__((aligned(16))) {
-    lanes u, v, a, c0;
+    lanes u, v, eta, depth;
 } Cell;
 
-// What jumps across a face, times dt / 2dx: Bernoulli's head, four times the flux of a, and the
-// cross velocity.
+// At a face, half a step from now: g times the head, the flow, and half of the jump in v. Each is
+// multiplied by dt / dx.
 typedef struct {
     lanes head, flow, v;
 } Face;
 
-// A row of the state is three runs of `pitch` numbers: east velocity, north velocity and a.
-// `rows` holds dt / dx and dt tan(latitude) / 2R for each row, after MARGIN spare rows.
+// A row of the state is three runs of `pitch` numbers: east velocity, north velocity and eta.
+// `rows` holds dt / dx and dy tan(latitude) / 2R for each row, after MARGIN spare rows.
 // `west` to `north` give the column or row of each open edge; a closed edge has one out of reach.
 #define GRID                                                                                       \
-    __global const real *restrict celerity, __global const real *restrict rows, real ry,           \
-        int pitch, int height, int west, int east, int south, int north
+    __global const real *restrict depths, __global const real *restrict rows, real ry, int pitch,  \
+        int height, int west, int east, int south, int north
 #define EASTWARD_RATIO(y) rows[2 * ((y) + MARGIN)]
-#define CURVATURE(y) rows[2 * ((y) + MARGIN) + 1]
+#define NARROWING(y) rows[2 * ((y) + MARGIN) + 1]
 
 // Where `near` is a constant false, the code for open edges is compiled away.
 typedef struct {
@@ -36,70 +37,71 @@ typedef struct {
     int west, east, south, north;
 } Edges;
 
-INLINE Cell cell(lanes u, lanes v, lanes a, lanes c0) {
-    Cell made = {u, v, a, c0};
+INLINE Cell cell(lanes u, lanes v, lanes eta, lanes depth) {
+    Cell made = {u, v, eta, depth};
     return made;
 }
 
 INLINE Cell land(void) { return cell(0, 0, 0, 0); }
 
-INLINE Cell turned(Cell c) { return cell(c.v, c.u, c.a, c.c0); }
+INLINE Cell turned(Cell c) { return cell(c.v, c.u, c.eta, c.depth); }
 
-#define EACH_FIELD(f, p, q) cell(f(p.u, q.u), f(p.v, q.v), f(p.a, q.a), f(p.c0, q.c0))
+#define EACH_FIELD(f, p, q) cell(f(p.u, q.u), f(p.v, q.v), f(p.eta, q.eta), f(p.depth, q.depth))
 INLINE Cell west_of(Cell before, Cell here) { return EACH_FIELD(WEST_OF, before, here); }
 
 INLINE Cell east_of(Cell here, Cell after) { return EACH_FIELD(EAST_OF, here, after); }
 
-INLINE Cell where(mask yes, Cell p, Cell q) {
-    return cell(yes ? p.u : q.u, yes ? p.v : q.v, yes ? p.a : q.a, q.c0);
-}
+INLINE lanes water(Cell c) { return c.depth + c.eta; }
 
-// g eta, which is c^2 - c0^2.
-INLINE lanes potential(Cell c) { return c.a * (c.c0 + c.a + c.c0); }
+INLINE lanes flow(Cell c) { return water(c) * c.u; }
 
-INLINE lanes head(Cell c) { return HALF * c.u * c.u + potential(c); }
+INLINE lanes head(Cell c) { return c.eta + HALF / GRAVITY * c.u * c.u; }
 
 // 1 at sea and 0 on land. A factor, since the compiler would turn a choice into a branch.
-INLINE lanes wetness(Cell c) { return c.c0 > 0 ? (lanes)(1) : 0; }
+INLINE lanes wetness(Cell c) { return c.depth > 0 ? (lanes)(1) : 0; }
 
-// Half of the Courant number, for a sweep of `ratio` = dt / dx.
-INLINE lanes reach(Cell c, real ratio) { return HALF * ratio * (c.c0 + c.a); }
-
+// For a sweep of `ratio` = dt / dx.
 INLINE Face face(Cell lo, Cell hi, real ratio) {
-    lanes wet = wetness(lo) * wetness(hi), gate = HALF * ratio * wet;
-    lanes m_lo = reach(lo, ratio), m_hi = reach(hi, ratio);
-    // A wall mirrors the wet cell with u negated, which gives a flow of 4uc where zeros give 3uc.
-    lanes weight = 4 - wet;
-    lanes flow = hi.u * (weight * m_hi - m_lo) + lo.u * (m_hi - weight * m_lo);
-    Face made = {gate * (head(hi) - head(lo)), flow, gate * (hi.v - lo.v)};
+    lanes gate = HALF * ratio * wetness(lo) * wetness(hi), drift = gate * (lo.u + hi.u);
+    lanes head_jump = head(hi) - head(lo), flow_jump = flow(hi) - flow(lo);
+    lanes pull = HALF * GRAVITY * ratio * (water(lo) + water(hi));
+    lanes heads = head(lo) + head(hi) - drift * head_jump - ratio * flow_jump;
+    lanes flows = flow(lo) + flow(hi) - drift * flow_jump - pull * head_jump;
+    // A wall mirrors the wet cell with u negated, which gives no flow and twice the head of zeros.
+    Face made = {(GRAVITY * ratio - GRAVITY * gate) * heads, gate * flows, gate * (hi.v - lo.v)};
     return made;
 }
 
-// The sphere's term: a current that runs poleward piles water up, since the meridians converge.
-INLINE Cell converged(Cell c, Cell before, real curvature) {
-    return cell(c.u, c.v, c.a + curvature * (before.c0 + before.a) * before.u, c.c0);
+// The cell after a sweep. On a sphere its high face is shorter than it by the share `narrowing`,
+// and its low face longer.
+INLINE Cell swept(Cell c, Face lo, Face hi, real ratio, real narrowing) {
+    lanes u = c.u - wetness(c) * (hi.head - lo.head);
+    lanes v = c.v + c.u * ((ratio * c.u - 1) * hi.v - (ratio * c.u + 1) * lo.v);
+    return cell(u, v, c.eta - (1 - narrowing) * hi.flow + (1 + narrowing) * lo.flow, c.depth);
 }
 
-// The cell after a sweep, from the faces on either side of it. On land every weight is zero.
-INLINE Cell swept(Cell c, Face lo, Face hi, real ratio) {
-    lanes k_hi = ratio * c.u - wetness(c), k_lo = ratio * c.u + wetness(c), m = reach(c, ratio);
-    lanes u = c.u + k_hi * hi.head - k_lo * lo.head + m * (hi.flow - lo.flow);
-    lanes a = c.a + QUARTER * (k_hi * hi.flow - k_lo * lo.flow) + m * (hi.head - lo.head);
-    return cell(u, c.v + c.u * (k_hi * hi.v - k_lo * lo.v), a, c.c0);
-}
+// Of a positive number. On a GPU a division is a call, for which registers would be spilled.
+INLINE lanes inverse(lanes x) { return rsqrt(x * x); }
 
-// On an open edge, whose outward direction is +-1, one invariant leaves and none enters. The outer
-// face repeats the inner one, which makes `swept` upwind, except that an inflow carries no v.
+// The face beyond a cell on an open edge, whose outward direction is +-1. With it, `swept` upwinds
+// the invariant that leaves. The one that enters goes towards what a plane wave on its way out
+// would have, but by no more than the other changes, so a wave that runs along the edge is left
+// alone.
 INLINE Face outer_face(Cell c, Face inner, real ratio, real outward) {
-    lanes inflow = -outward * HALF * ratio * c.v;
-    Face made = {inner.head, inner.flow, outward * c.u > 0 ? inner.v : inflow};
+    // The invariants, less their values at rest, are out +- rise, where rise = 2 (c - sqrt(g d)).
+    lanes midway = c.depth + HALF * c.eta, per_metre = rsqrt(fmax(midway * (1 / GRAVITY), TINY));
+    lanes out = outward * c.u, rise = per_metre * c.eta, speed = per_metre * midway;
+    lanes push = inner.head - GRAVITY * ratio * head(c) +
+                 outward * per_metre * (inner.flow - ratio * flow(c));
+    lanes leaving_gain = 2 * push * inverse(1 + ratio * (out + speed));
+    lanes leaving = out + rise + leaving_gain;
+    lanes slant = c.v * inverse(fmax(fmax(fabs(c.v), fabs(leaving)), TINY));
+    lanes wanted = -slant * slant * leaving - (out - rise);
+    lanes entering_gain = clamp(wanted, -fabs(leaving_gain), fabs(leaving_gain));
+    Face made = {inner.head - HALF * (leaving_gain + entering_gain),
+                 inner.flow - HALF / GRAVITY * outward * speed * (leaving_gain - entering_gain),
+                 out > 0 ? inner.v : -inner.v};
     return made;
-}
-
-// After the sweep, the edge's cell keeps the invariant that leaves, and drops the other.
-INLINE Cell leaving_only(Cell c, real outward) {
-    lanes leaving = c.u + 2 * outward * c.a;
-    return cell(HALF * leaving, c.v, QUARTER * outward * leaving, c.c0);
 }
 
 INLINE Face either(mask yes, Face p, Face q) {
@@ -113,30 +115,29 @@ INLINE void sweep_east(Cell *row, Cell before, Cell after, real ratio, int x, Ed
     faces[0] = face(west_of(before, row[0]), row[0], ratio);
     EACH_CELL faces[i + 1] =
         face(row[i], i + 1 < CELLS ? row[(i + 1) % CELLS] : east_of(row[i], after), ratio);
-    bool at_west = edges.near && x == edges.west;
-    int east = edges.east - x;
-    bool at_east = edges.near && 0 <= east && east < CELLS * LANES;
-    if (at_west)
+    if (edges.near && x == edges.west)
         faces[0] = either(IS_LANE(0), outer_face(row[0], faces[1], ratio, -1), faces[0]);
-    if (at_east)
-        EACH_CELL faces[i + 1] =
-            either(IS_LANE(east - i), outer_face(row[i], faces[i], ratio, 1), faces[i + 1]);
-    EACH_CELL row[i] = swept(row[i], faces[i], faces[i + 1], ratio);
-    if (at_west)
-        row[0] = where(IS_LANE(0), leaving_only(row[0], -1), row[0]);
-    if (at_east)
-        EACH_CELL row[i] = where(IS_LANE(east - i), leaving_only(row[i], 1), row[i]);
+    int east = edges.east - x;
+    if (edges.near && 0 <= east && east < CELLS * LANES) {
+        // The edge's cell is picked out first, so that the code of `outer_face` is there once.
+        Cell last = row[0];
+        Face inner = faces[0];
+        EACH_CELL if (i == east) {
+            last = row[i];
+            inner = faces[i];
+        }
+        Face outer = outer_face(last, inner, ratio, 1);
+        EACH_CELL faces[i + 1] = either(IS_LANE(east - i), outer, faces[i + 1]);
+    }
+    EACH_CELL row[i] = swept(row[i], faces[i], faces[i + 1], ratio, 0);
 }
 
 // Sweep CELLS cells of row y northward. They are turned, so that u points north.
-INLINE void sweep_north(Cell *row, Face *below, Face *above, real ratio, real curvature, int y,
+INLINE void sweep_north(Cell *row, Face *below, Face *above, real ratio, real narrowing, int y,
                         Edges edges) {
-    bool at_south = edges.near && y == edges.south, at_north = edges.near && y == edges.north;
-    if (at_south)
+    if (edges.near && y == edges.south)
         EACH_CELL below[i] = outer_face(row[i], above[i], ratio, -1);
-    if (at_north)
+    if (edges.near && y == edges.north)
         EACH_CELL above[i] = outer_face(row[i], below[i], ratio, 1);
-    EACH_CELL row[i] = converged(swept(row[i], below[i], above[i], ratio), row[i], curvature);
-    if (at_south || at_north)
-        EACH_CELL row[i] = leaving_only(row[i], at_south ? -1 : 1);
+    EACH_CELL row[i] = swept(row[i], below[i], above[i], ratio, narrowing);
 }

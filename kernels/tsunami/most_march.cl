@@ -6,36 +6,36 @@
 // Each step spoils one more cell around the group's patch, so patches overlap by STEPS cells.
 //
 // Constants: BX, CELLS (1, 2 or 4; 1 with several LANES), STEPS, and NORTHWARD if the first sweep
-// is the northward one. Traffic per cell and trip: reads u, v, a, c0 and writes u, v, a: 28 bytes
-// in single precision.
+// is the northward one. Traffic per cell and trip: reads u, v, eta, d and writes u, v, eta: 28
+// bytes in single precision.
 #include "most_record.h"
 
 #define COLUMNS (CELLS * LANES)
 #define OVERLAP ((STEPS + COLUMNS - 1) / COLUMNS * COLUMNS)
 #define ENDS (CELLS == 1 ? BX : 2 * BX)
 
-INLINE void load(Cell *row, __global const real *state, __global const real *celerity, int x, int y,
+INLINE void load(Cell *row, __global const real *state, __global const real *depths, int x, int y,
                  int pitch, bool inside) {
     EACH_CELL row[i] = land();
     if (inside) {
         __global const real *at = state + (size_t)y * 3 * pitch + x;
-        Run u = read_run(at), v = read_run(at + pitch), a = read_run(at + 2 * pitch);
-        Run c0 = read_run(celerity + (size_t)y * pitch + x);
-        EACH_CELL row[i] = cell(u.at[i], v.at[i], a.at[i], c0.at[i]);
+        Run u = read_run(at), v = read_run(at + pitch), eta = read_run(at + 2 * pitch);
+        Run depth = read_run(depths + (size_t)y * pitch + x);
+        EACH_CELL row[i] = cell(u.at[i], v.at[i], eta.at[i], depth.at[i]);
     }
 }
 
 INLINE void store(const Cell *row, __global real *state, int x, int y, int pitch) {
-    Run u, v, a;
+    Run u, v, eta;
     EACH_CELL {
         u.at[i] = row[i].u;
         v.at[i] = row[i].v;
-        a.at[i] = row[i].a;
+        eta.at[i] = row[i].eta;
     }
     __global real *at = state + (size_t)y * 3 * pitch + x;
     write_run(at, u);
     write_run(at + pitch, v);
-    write_run(at + 2 * pitch, a);
+    write_run(at + 2 * pitch, eta);
 }
 
 INLINE void east_stage(Cell *row, LOCAL_POINTER Cell *ends, real ratio, int x, Edges edges) {
@@ -49,11 +49,11 @@ INLINE void east_stage(Cell *row, LOCAL_POINTER Cell *ends, real ratio, int x, E
 }
 
 // Takes row y + 1 and gives back row y, which waited in `held` with the faces to its south.
-INLINE void north_stage(Cell *row, Cell *held, Face *below, real ratio, real curvature, int y,
+INLINE void north_stage(Cell *row, Cell *held, Face *below, real ratio, real narrowing, int y,
                         Edges edges) {
     Face above[CELLS];
     EACH_CELL above[i] = face(held[i], turned(row[i]), ratio);
-    sweep_north(held, below, above, ratio, curvature, y, edges);
+    sweep_north(held, below, above, ratio, narrowing, y, edges);
     EACH_CELL {
         Cell taken = turned(row[i]);
         row[i] = turned(held[i]);
@@ -81,13 +81,12 @@ INLINE void march(__global const real *restrict before, __global real *restrict 
             below[step][i] = face(land(), land(), ry);
         }
 
-    load(next, before, celerity, x, first - STEPS, pitch, on_grid && first >= STEPS);
+    load(next, before, depths, x, first - STEPS, pitch, on_grid && first >= STEPS);
     for (int front = first - STEPS; front < last + STEPS; front++) {
         Cell row[CELLS];
         EACH_CELL row[i] = next[i];
         // Asked for now and used a row later, which hides the wait for memory.
-        load(next, before, celerity, x, front + 1, pitch,
-             on_grid && front >= -1 && front + 1 < end);
+        load(next, before, depths, x, front + 1, pitch, on_grid && front >= -1 && front + 1 < end);
 #pragma unroll
         for (int step = 0; step < STEPS; step++) {
             int y = front - step - 1;
@@ -95,11 +94,11 @@ INLINE void march(__global const real *restrict before, __global real *restrict 
             bool recorded = RECORD && owned && y >= first && y < last;
             Marks marks = MARKS_AT(recorded ? x : 0, recorded ? y : 0);
             if (north_first)
-                north_stage(row, held[step], below[step], ry, CURVATURE(y), y, edges);
+                north_stage(row, held[step], below[step], ry, NARROWING(y), y, edges);
             east_stage(row, ends + ((front * STEPS + step) & 1) * ENDS,
                        EASTWARD_RATIO(north_first ? y : y + 1), x, edges);
             if (!north_first)
-                north_stage(row, held[step], below[step], ry, CURVATURE(y), y, edges);
+                north_stage(row, held[step], below[step], ry, NARROWING(y), y, edges);
             if (recorded)
                 RECORD_CELLS(row, marks, x, y, step + 1);
         }
@@ -109,7 +108,7 @@ INLINE void march(__global const real *restrict before, __global real *restrict 
 }
 
 #define MARCH(near_edge)                                                                           \
-    march(before, after, ends, left, first, last, near_edge, celerity, rows, ry, pitch, height,    \
+    march(before, after, ends, left, first, last, near_edge, depths, rows, ry, pitch, height,      \
           west, east, south, north RECORDS_PASSED)
 
 __kernel void GROUP_SIZE(BX, 1, 1)

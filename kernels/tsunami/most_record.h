@@ -36,7 +36,7 @@ INLINE Marks marks_at(int x, int y, int pitch RECORDS) {
 }
 
 // Written so that NaN counts as drained.
-INLINE mask drained(Cell c) { return c.c0 > 0 && !(c.c0 + c.a > 0); }
+INLINE mask drained(Cell c) { return c.depth > 0 && !(water(c) > 0); }
 
 INLINE void record(const Cell *row, Marks marks, int x, int y, int step, int pitch,
                    int height RECORDS) {
@@ -46,7 +46,7 @@ INLINE void record(const Cell *row, Marks marks, int x, int y, int step, int pit
     mask moved[CELLS];
     bool higher = false, stirred = false;
     EACH_CELL {
-        eta[i] = potential(row[i]) * (1 / GRAVITY);
+        eta[i] = row[i].eta;
         higher |= ANY(eta[i] > peak.at[i]);
         moved[i] = fabs(eta[i] - first.at[i]) > threshold;
         stirred |= ANY(moved[i] || drained(row[i]));

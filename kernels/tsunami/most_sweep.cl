@@ -1,22 +1,23 @@
 // One MOST sweep a launch, so two launches a step. A work-item updates one cell, or LANES.
 // Constants: BX x BY is the work-group. NORTHWARD picks the direction. With TILED the group first
 // copies its cells and their neighbours to local memory, as the talk's shared-memory kernel does.
-// Traffic per cell and step: twice (read u, v, a, c0, write u, v, a): 56 bytes in single precision.
+// Traffic per cell and step: twice (read u, v, eta, d, write u, v, eta): 56 bytes in single
+// precision.
 #include "most_record.h"
 
 #define DX (1 - NORTHWARD)
 #define DY NORTHWARD
 
-INLINE Cell fetch(__global const real *state, __global const real *celerity, int x, int y,
-                  int pitch, int height) {
+INLINE Cell fetch(__global const real *state, __global const real *depths, int x, int y, int pitch,
+                  int height) {
     if (x < 0 || x >= pitch || y < 0 || y >= height)
         return land();
     __global const real *at = state + (size_t)y * 3 * pitch + x;
     return cell(READ(at + DY * pitch), READ(at + DX * pitch), READ(at + 2 * pitch),
-                READ(celerity + (size_t)y * pitch + x));
+                READ(depths + (size_t)y * pitch + x));
 }
 
-#define FETCH(x, y) fetch(before, celerity, x, y, pitch, height)
+#define FETCH(x, y) fetch(before, depths, x, y, pitch, height)
 
 __kernel void GROUP_SIZE(BX, BY, 1)
     most_sweep(__global const real *restrict before, __global real *restrict after, GRID RECORDS) {
@@ -40,14 +41,14 @@ __kernel void GROUP_SIZE(BX, BY, 1)
         Marks marks = MARKS_AT(x, y);
 #if NORTHWARD
         Face below = face(lo, here, ry), above = face(here, hi, ry);
-        sweep_north(&here, &below, &above, ry, CURVATURE(y), y, edges);
+        sweep_north(&here, &below, &above, ry, NARROWING(y), y, edges);
 #else
         sweep_east(&here, lo, hi, EASTWARD_RATIO(y), x, edges);
 #endif
         __global real *at = after + (size_t)y * 3 * pitch + x;
         WRITE(at + DY * pitch, here.u);
         WRITE(at + DX * pitch, here.v);
-        WRITE(at + 2 * pitch, here.a);
+        WRITE(at + 2 * pitch, here.eta);
         RECORD_CELLS(&here, marks, x, y, 1);
     }
 }

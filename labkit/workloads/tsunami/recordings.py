@@ -2,9 +2,9 @@
 
 from labkit.experiment import Selection, Settings
 from labkit.experiment.recording import Recording
-from labkit.workloads.tsunami.experiment import Ladder
+from labkit.workloads.tsunami.experiment import Ladder, Strips
 
-# For each size, the rows that `default_rung` gives fused and multistep on 132 multiprocessors.
+# For each size, the rows that `default_kernel_shape` gives fused and multistep on an H200.
 _ROWS = {500: (4, 4), 1000: (4, 8), 2000: (16, 31), 4000: (61, 122), 10_000: (64, 257)}
 
 
@@ -37,7 +37,20 @@ RECORDINGS = (
         "tsunami-shapes",
         "Work-group shapes, for 24 steps at 4,000²",
         Ladder(),
-        [{"size": 4000, "steps": 24, "kernel": ["plain", "fused", "multistep"], "trip": [1, 4]}],
+        [{"size": 4000, "steps": 24, "kernel": ["fused", "multistep"], "trip": [1, 4]}],
         settings=Settings(repeats=3),
+    ),
+    Recording(
+        "tsunami-strips-cpu",
+        "Strips on one to eight CPU devices, in one process and as ranks",
+        Strips(),
+        # One count at a time, since each count of ranks starts a new worker.
+        [
+            {"size": [250, 1000], "steps": 24, "over": over, "devices": count}
+            for over in ("devices", "ranks")
+            for count in range(1, 9)
+        ],
+        settings=Settings(repeats=3),
+        device="cpu",
     ),
 )

@@ -18,7 +18,7 @@ from labkit.workloads.tsunami.scheme.kernel_shape import (
 
 TALK_SIZES = (500, 1000, 2000, 3000, 4000, 5000, 6000, 7000, 8000, 10_000)
 TALK_STEPS = 300
-# The state, its spare, a copy of the start and the reference; the celerity, and three records.
+# The state, its spare, a copy of the start and the reference; the depth, and three records.
 _NUMBERS_PER_CELL = 16
 # CUDA's limit on local memory whose size is fixed when the kernel is built.
 _STATIC_LOCAL_BYTES = 48 * 1024

@@ -148,10 +148,8 @@ def test_a_signal_saves_the_run_and_says_how_to_go_on(tsunami, cli, tmp_path, mo
         stopped = tsunami(*options, "--out", out)
     assert (stopped.status, stopped.out, out.exists()) == (128 + number, "", False)
     again = shlex.split(stopped.err.partition("To go on: labkit ")[2])
-    assert cli(*again, "--device", "cpu").status == whole.status == 0
-    xr.testing.assert_allclose(
-        xr.load_dataset(out), xr.load_dataset(tmp_path / "whole.nc"), atol=1e-5
-    )
+    assert cli(*again, "--device", "cpu", "--json").out == whole.out
+    xr.testing.assert_identical(xr.load_dataset(out), xr.load_dataset(tmp_path / "whole.nc"))
 
 
 def test_a_saved_run_takes_no_new_settings_and_a_grid_needs_a_source(tsunami, cli, inputs):

@@ -26,7 +26,7 @@ GPU_SHAPES = [
     KernelShape("multistep", 32, 5, cells=2, trip=2, precision="double"),
     KernelShape("multistep", 32, 11, cells=1, trip=3),
 ]
-TOLERANCE = {"single": 2e-6, "double": 1e-11}
+TOLERANCE = {"single": 2e-6, "double": 1e-13}
 
 
 def rough_sea(rows, columns, seed=0, edges="open", periodic=False):
@@ -46,7 +46,7 @@ def advanced(device, problem, shape, steps, devices=1, record_plan=None):
 
 
 @pytest.mark.parametrize("shape", GPU_SHAPES, ids=lambda r: f"{r.kernel}-{r.cells}-{r.trip}")
-def test_each_rung_matches_the_published_scheme(device, shape):
+def test_each_rung_matches_the_reference(device, shape):
     seas = rough_sea(37, 131), rough_sea(20, 45, periodic=True), rough_sea(9, 64, edges="wall")
     for problem in seas:
         fields = advanced(device, problem, shape, 12).fields()
@@ -121,6 +121,10 @@ def test_a_lake_at_rest_stays_exactly_at_rest(device, kernel):
         ("most_march.cl", {"STEPS": 1, "CELLS": 4, "DOUBLE": 0}),
         ("most_march.cl", {"STEPS": 4, "CELLS": 4, "DOUBLE": 0}),
         ("most_march.cl", {"STEPS": 4, "CELLS": 2, "DOUBLE": 1}),
+        (
+            "most_march.cl",
+            {"STEPS": 6, "CELLS": 4, "DOUBLE": 0, "BX": 64, "NORTHWARD": 0, "RECORD": 0},
+        ),
         ("most_wrap.cl", {"CELLS": 1, "DOUBLE": 0}),
     ],
 )

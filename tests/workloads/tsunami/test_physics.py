@@ -1,5 +1,7 @@
 """The solver against closed forms, and against the buoy."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from scipy.special import eval_legendre
@@ -51,6 +53,20 @@ def test_the_scheme_is_second_order_on_a_flat_bottom(grid_of, cpu):
         )
         errors.append([float(np.abs(miss).max()) for miss in misses])
     np.testing.assert_allclose(-np.diff(np.log2(errors), axis=0), 2, atol=0.1)
+
+
+def test_the_scheme_is_second_order_over_a_slope(grid_of, cpu):
+    surfaces = []
+    for cells in 200, 400, 800:
+        x = (np.arange(cells) + 0.5) * 1e6 / cells
+        grid = grid_of(lambda x, _: 3000 + 2000 * np.cos(np.pi * x / 1e6), x, x[:3])
+        start = pulse(grid, 1, 5e5, 8e4)
+        run = simulate(grid, start, 0.7, edges="wall", precision="double", device=cpu)
+        surfaces.append(run.surface.values[1])
+    coarse, fine = (
+        np.abs(few - many.reshape(-1, 2).mean(axis=1)).max() for few, many in pairwise(surfaces)
+    )
+    assert np.log2(coarse / fine) == pytest.approx(2, abs=0.1)
 
 
 def test_single_precision_follows_double_for_a_centimetre_over_five_kilometres(grid_of, device):
@@ -130,6 +146,25 @@ def test_chile_2010_reaches_the_buoy_and_stays_stable_for_a_day(chile, observed,
     late = run.gauge_height.sel(minutes=slice(20 * 60, None))
     assert float(np.abs(late).max()) < 0.1 * observed[0]
     assert float(run.surface.std()) < 0.2 * float(run.initial_surface.std())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("edges", ["open", "wall"])
+def test_the_sea_off_chile_grows_calmer_for_days(files, chile, cpu, edges):
+    depth = read_grid(files / "etopo10min120W60W60S0S.asc", region=(-80, -68, -42, -20))
+    run = simulate(depth, chile[1], 96, edges=edges, frames=4, device=cpu)
+    assert (np.diff(run.frames.std(("lat", "lon"))) < 0).all()
+    assert float(run.max_height.max()) < 1.2 * float(run.initial_surface.max())
+    start, end = (run.frames[[0, -1]] * np.cos(np.radians(run.lat))).sum(("lat", "lon")).values
+    assert end / start == pytest.approx(1 if edges == "wall" else 0, abs=1e-3)
+
+
+@pytest.mark.slow
+def test_a_region_gives_the_heights_of_the_whole_grid(files, chile, cpu):
+    region = read_grid(files / "etopo10min120W60W60S0S.asc", region=(-90, -68, -45, -15))
+    whole, part = (simulate(depth, chile[1], 4.5, device=cpu) for depth in (chile[0], region))
+    misses = part.max_height / whole.max_height.reindex_like(region, method="nearest") - 1
+    assert float(np.abs(misses).where(region > 1000).mean()) < 0.012
 
 
 def test_chile_2010_is_closer_when_refined(files, chile, observed, cpu):

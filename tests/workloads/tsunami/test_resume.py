@@ -50,7 +50,7 @@ def test_a_run_continued_from_its_file_is_the_same(start, cpu, tmp_path_factory,
     start(cpu, stop=after(checks), **options).to_netcdf(file)
     twice = resume(file, device=cpu, stop=after(1))
     assert twice.stopped
-    xr.testing.assert_allclose(resume(twice, device=cpu), start(cpu, **options), atol=1e-5)
+    xr.testing.assert_identical(resume(twice, device=cpu), start(cpu, **options))
 
 
 @pytest.mark.slow
@@ -75,7 +75,7 @@ def test_a_cell_that_drains_after_the_stop_raises_the_cut_off_all_the_same(beach
     whole = simulate(*beach, 0.3, edges="wall", frames=20, device=cpu)
     assert stopped.steps > 0
     assert stopped.min_depth_m < whole.min_depth_m
-    xr.testing.assert_allclose(resume(stopped, device=cpu), whole, atol=1e-5)
+    xr.testing.assert_identical(resume(stopped, device=cpu), whole)
 
 
 def test_what_cannot_be_continued_is_refused_with_its_cause(start, cpu, tmp_path):

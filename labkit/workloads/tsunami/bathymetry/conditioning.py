@@ -1,11 +1,11 @@
-"""Make real bathymetry safe for a scheme that can neither dry a cell nor climb a cliff."""
+"""Make real bathymetry safe for a scheme that cannot dry a cell, and that rings at a cliff."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
-# The scheme is unstable across a face whose depths differ by much more than this.
+# A face whose depths differ by much more sheds ripples two cells long, slow to die in shallows.
 STEEPEST_RATIO = 4.0
 _USUAL_CUT_OFF_M = 10.0
 # The edge of the continental shelf. Beyond it, a wave that drains a cell is not a tsunami.

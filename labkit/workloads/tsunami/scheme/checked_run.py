@@ -10,17 +10,14 @@ from labkit.parallel import DeviceGroup
 from labkit.workloads.tsunami.bathymetry.scenes import PERIOD, tiled_problem
 from labkit.workloads.tsunami.scheme import reference
 from labkit.workloads.tsunami.scheme.kernel_shape import KernelShape
-from labkit.workloads.tsunami.scheme.problem import departure
 from labkit.workloads.tsunami.scheme.stepper import Stepper
 from labkit.workloads.tsunami.scheme.strip import RecordPlan, Strip
 
 # Several of the longest trips, and two exchanges of halos.
 CHECKED_STEPS = 24
-# Velocities and departures are in m/s, and about 0.03 here. In double precision the reference,
-# which carries the full invariants, is the less exact of the two.
-_TOLERANCE = {"single": 2e-6, "double": 1e-10}
-# The waves are a metre or two high, which drives no current near this.
-_BOUND = 5.0
+# In metres and m/s. The waves are a metre or two high, and their currents under 1 m/s.
+_TOLERANCE = {"single": 5e-6, "double": 1e-12}
+_BOUND = 10.0
 
 
 class CheckedRun:
@@ -71,9 +68,7 @@ def _expected(size: int) -> tuple[np.ndarray, np.ndarray]:
     """
     margin = CHECKED_STEPS + 1
     cut = PERIOD * max(math.floor((size - 2 * margin) / PERIOD) - 1, 0)
-    problem = tiled_problem(size - cut)
-    state = reference.evolve(problem, CHECKED_STEPS)
-    state[2] = departure(problem.depth.astype(float), state[2])
+    state = reference.evolve(tiled_problem(size - cut), CHECKED_STEPS)
     index = np.arange(size)
     return state, index - np.clip((index - margin) // PERIOD * PERIOD, 0, cut)
 

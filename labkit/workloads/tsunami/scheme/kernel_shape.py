@@ -15,8 +15,9 @@ PRECISIONS: dict[str, type[np.floating]] = {"single": np.float32, "double": np.f
 MAX_STEPS = 8
 # A work-item this wide computes with OpenCL vectors, which is what a CPU needs.
 CPU_CELLS = 16
-# Twice 44: the adds and multiplies of `face` and `swept` in most.h, each done once for a cell.
-FLOPS_PER_CELL = 88
+# The adds and multiplies in most.h, each done once for a cell. A sweep has 5 for the cell's head
+# and flow, 24 in `face` and 13 in `swept`, and the northward one has 2 more for the sphere.
+FLOPS_PER_CELL = 86
 # A march longer than this, for each step of its trip, gains nothing.
 _MARCH_ROWS = 64
 

@@ -25,6 +25,11 @@ class Problem:
     edges: str = "open"
     periodic: bool = False
 
+    @property
+    def narrowing(self) -> np.ndarray:
+        """For each row, the share by which a cell's north face is shorter than its middle."""
+        return self.curvature * self.dy / 2
+
 
 def flat_problem(
     depth: np.ndarray, surface: np.ndarray, spacing: float, dt: float, edges: str = "open"
@@ -43,15 +48,3 @@ def longest_step(depth: np.ndarray, surface: np.ndarray, dx: np.ndarray, dy: flo
     # A wave that raises the celerity by a also carries a current of 2a.
     speed = raised + 2 * (raised - rest)
     return float((np.minimum(dx[wet], dy) / speed).min())
-
-
-def departure(depth: np.ndarray, surface: np.ndarray) -> np.ndarray:
-    """a = √(g(d + η)) − √(gd), without the cancellation. Zero on land."""
-    wet = depth > 0
-    both = np.sqrt(GRAVITY * depth) + np.sqrt(GRAVITY * np.where(wet, depth + surface, 1.0))
-    return np.where(wet, GRAVITY * surface / both, 0.0)
-
-
-def height(celerity: np.ndarray, a: np.ndarray) -> np.ndarray:
-    """The surface η that has the departure `a`, where the celerity at rest is √(gd)."""
-    return a * (2 * celerity + a) / GRAVITY

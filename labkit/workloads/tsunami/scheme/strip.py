@@ -9,7 +9,7 @@ from labkit.devices import Array, Device, Launch
 from labkit.errors import LaunchError
 from labkit.parallel import Halo
 from labkit.workloads.tsunami.scheme.kernel_shape import MARCHING, MAX_STEPS, KernelShape
-from labkit.workloads.tsunami.scheme.problem import GRAVITY, Problem, departure, height
+from labkit.workloads.tsunami.scheme.problem import Problem
 
 # The marching kernel looks up row constants this far past the strip's ends.
 MARGIN = 2 * MAX_STEPS
@@ -53,7 +53,7 @@ class Strip:
         self.done = 0
         self._launches: dict[tuple[int, int, Array], Launch] = {}
 
-        self.celerity = device.empty((len(self.held), self.pitch), shape.real)
+        self._depth = device.empty((len(self.held), self.pitch), shape.real)
         self.state, self._spare = (
             device.empty((len(self.held), 3, self.pitch), shape.real) for _ in range(2)
         )
@@ -85,7 +85,6 @@ class Strip:
         """Go on from `step` of a run that recorded. The arrays are those of the whole sea."""
         real = self.kernel_shape.real
         state = np.stack([self._padded(field[self.held], real) for field in fields], axis=1)
-        state[:, 2] = departure(self.device.download(self.celerity) ** 2 / GRAVITY, state[:, 2])
         self.device.write(self.state, state)
         self.device.write(self._peaks, self._padded(peaks[self.held], real))
         self.device.write(self._events, self._event_map(events[self.owned]))
@@ -107,9 +106,7 @@ class Strip:
 
     def fields(self) -> np.ndarray:
         """For each owned row: east velocity, north velocity and surface height."""
-        fields = self._own(self.state)
-        fields[:, 2] = height(self._own(self.celerity), fields[:, 2])
-        return fields
+        return self._own(self.state)
 
     def drained(self) -> bool:
         return bool(self.device.download(self._alarm)[0])
@@ -152,12 +149,12 @@ class Strip:
                 for field in (problem.depth, problem.surface)
             )
             state = np.zeros((len(rows), 3, self.pitch), real)
-            state[:, 2] = departure(depth, surface)
-            self.device.write(self.celerity, np.sqrt(GRAVITY * depth), first * self.pitch)
+            state[:, 2] = np.where(depth > 0, surface, 0)
+            self.device.write(self._depth, depth, first * self.pitch)
             self.device.write(self.state, state, first * 3 * self.pitch)
 
     def _grid_arguments(self, problem: Problem) -> tuple[Array | np.generic, ...]:
-        table = problem.dt * np.column_stack([1 / problem.dx, problem.curvature / 2])[self.held]
+        table = np.column_stack([problem.dt / problem.dx, problem.narrowing])[self.held]
         rows = self.device.upload(
             np.pad(table, ((MARGIN, MARGIN), (0, 0))).astype(self.kernel_shape.real)
         )
@@ -166,7 +163,7 @@ class Strip:
         # The far end of a halo is treated as an edge too. What that spoils is stale anyway.
         ends = (0, len(self.held) - 1) if is_open else (CLOSED, CLOSED)
         sizes = map(np.int32, (self.pitch, len(self.held), *sides, *ends))
-        return (self.celerity, rows, self.kernel_shape.real(problem.dt / problem.dy), *sizes)
+        return (self._depth, rows, self.kernel_shape.real(problem.dt / problem.dy), *sizes)
 
     def _record_arguments(
         self, problem: Problem, record_plan: RecordPlan
