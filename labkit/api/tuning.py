@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from labkit.api.experiments import experiment_of
 from labkit.api.loading import Source, each_source, results_of
 from labkit.api.progress import progress
 from labkit.errors import LabError
@@ -22,8 +22,6 @@ from labkit.experiment import (
     Settings,
     TrialStore,
 )
-from labkit.experiment.registry import find_experiment
-from labkit.files.paths import user_path
 from labkit.search.objective import Objective, choose_objective, metric_spelled
 from labkit.search.plan import Plan
 from labkit.search.run import Search
@@ -52,6 +50,7 @@ def tune(
     cold: bool = False,
     counters: bool = False,
     energy: bool = False,
+    trace: bool = True,
     timeout: float | None = None,
 ) -> Tuned:
     """Search for the best configuration, on a device or by replaying results or a file.
@@ -68,16 +67,15 @@ def tune(
     """
     plan = Plan(strategy, budget, seconds, seed, vet)
     earlier = [results_of(each) for each in each_source(warm_start)]
-    if isinstance(experiment, str) and _is_path(experiment):
-        experiment = Path(experiment)
-    if isinstance(experiment, Results | Tuned | PathLike):
+    if (found := experiment_of(experiment)) is None:
+        assert not isinstance(experiment, Experiment)
         results = results_of(experiment, parameters, objective)
         goal = choose_objective(results.header, objective, direction, results.metrics)
         replay = Replay(results)
         return _search(replay, replay.configurations(), goal, plan, earlier, sizes, out)
     energy = energy or bool(metric_spelled(objective or "", _NEED_ENERGY))
     counters = counters or bool(metric_spelled(objective or "", ["achieved_occupancy"]))
-    found, settings = find_experiment(experiment), Settings(repeats, cold, counters, energy)
+    settings = Settings(repeats, cold, counters, energy, None if trace else False)
     with closing(LiveRunner(found, device, settings, timeout)) as runner:
         configurations = runner.configurations(parameters)
         goal = choose_objective(runner.header, objective, direction)
@@ -106,11 +104,6 @@ def best(
     if found.best is None:
         raise LabError(str(found))
     return found.best
-
-
-def _is_path(name: str) -> bool:
-    # An experiment's name has no dot or slash, so a mistyped path is reported as a path.
-    return user_path(name).is_file() or "." in name or "/" in name
 
 
 def _search(

@@ -26,7 +26,6 @@ from labkit.meters.timing import REPEATS
 
 SAMPLE = 200
 _TILED_SIDE, _TRITON_SIDE = 2048, 4096
-_TIME_ALONE: dict[str, Any] = {"trace": False, "vet": False}
 _AS_FAST = 1.03  # two timings of one kernel differ by this much
 
 
@@ -124,7 +123,7 @@ def sweep_triton(device: str | None) -> Outcome:
     configs = experiment.space(info).configurations().to_dict("records")
     with cold_caches():
         start = time.perf_counter()
-        tuned = tune(experiment, strategy="brute_force", device=info.id, **_TIME_ALONE)
+        tuned = tune(experiment, strategy="brute_force", device=info.id, trace=False, vet=False)
         ours_s = time.perf_counter() - start
     theirs_s, details, wrong = from_cold(_tritons_autotuner, info, configs, tuned.best)
     if details["our_winner_ms"] > _AS_FAST * details["their_winner_ms"]:

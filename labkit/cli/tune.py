@@ -15,7 +15,7 @@ from labkit.search.plan import DEFAULT_VETTING_S
 def command(
     experiment: Annotated[
         str,
-        typer.Argument(metavar="EXPERIMENT-OR-FILE", help="A name, or results to replay."),
+        typer.Argument(metavar="EXPERIMENT-OR-FILE", help="As for sweep; or results, to replay."),
     ],
     assignments: common.Assignments = None,
     budget: Annotated[
@@ -42,6 +42,7 @@ def command(
     cold: common.Cold = False,
     counters: common.Counters = False,
     energy: common.Energy = False,
+    trace: common.Trace = True,
     timeout: common.Timeout = None,
     decimal: common.Decimal = None,
     json: common.Json = False,
@@ -65,6 +66,7 @@ def command(
         cold=cold,
         counters=counters,
         energy=energy,
+        trace=trace,
         timeout=timeout,
     )
     statuses = tuned.results.frame["status"].value_counts().to_dict()

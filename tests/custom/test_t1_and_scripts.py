@@ -157,3 +157,11 @@ def test_a_script_is_swept(script, cli):
 def test_a_bad_script_names_its_cause(script, cli, more, name, words):
     run = cli("sweep", script(more) + name)
     assert (run.status, words in run.err) == (2, True), run.err
+
+
+@pytest.mark.slow
+def test_a_t1_file_is_tuned_and_its_winner_vetted(t1, cli):
+    found = json.loads(cli("tune", t1(), "ITEMS=1,2", "bx=32", "--device=cpu", "--json").out)
+    assert found["evaluations"] == 2
+    assert "more runs passed their check" in found["vetting"]
+    assert "cl.LocalMemory(256)" in found["launch"]
