@@ -31,9 +31,10 @@ typedef struct {
 #define EASTWARD_RATIO(y) rows[2 * ((y) + MARGIN)]
 #define NARROWING(y) rows[2 * ((y) + MARGIN) + 1]
 
-// Where `near` is a constant false, the code for open edges is compiled away.
+// Where a `near` is a constant false, the code for those open edges is compiled away. The sides are
+// west and east.
 typedef struct {
-    bool near;
+    bool near_sides, near_ends;
     int west, east, south, north;
 } Edges;
 
@@ -109,22 +110,27 @@ INLINE Face either(mask yes, Face p, Face q) {
     return made;
 }
 
+// Field by field. A choice between whole structs would send their array from registers to memory.
+INLINE Cell either_cell(bool yes, Cell p, Cell q) {
+    return cell(yes ? p.u : q.u, yes ? p.v : q.v, yes ? p.eta : q.eta, yes ? p.depth : q.depth);
+}
+
 // Sweep CELLS cells that start at column x eastward, given the cells on either side of them.
 INLINE void sweep_east(Cell *row, Cell before, Cell after, real ratio, int x, Edges edges) {
     Face faces[CELLS + 1];
     faces[0] = face(west_of(before, row[0]), row[0], ratio);
     EACH_CELL faces[i + 1] =
         face(row[i], i + 1 < CELLS ? row[(i + 1) % CELLS] : east_of(row[i], after), ratio);
-    if (edges.near && x == edges.west)
+    if (edges.near_sides && x == edges.west)
         faces[0] = either(IS_LANE(0), outer_face(row[0], faces[1], ratio, -1), faces[0]);
     int east = edges.east - x;
-    if (edges.near && 0 <= east && east < CELLS * LANES) {
+    if (edges.near_sides && 0 <= east && east < CELLS * LANES) {
         // The edge's cell is picked out first, so that the code of `outer_face` is there once.
         Cell last = row[0];
         Face inner = faces[0];
-        EACH_CELL if (i == east) {
-            last = row[i];
-            inner = faces[i];
+        EACH_CELL {
+            last = either_cell(i == east, row[i], last);
+            inner = either((mask)(-(i == east)), faces[i], inner);
         }
         Face outer = outer_face(last, inner, ratio, 1);
         EACH_CELL faces[i + 1] = either(IS_LANE(east - i), outer, faces[i + 1]);
@@ -135,9 +141,14 @@ INLINE void sweep_east(Cell *row, Cell before, Cell after, real ratio, int x, Ed
 // Sweep CELLS cells of row y northward. They are turned, so that u points north.
 INLINE void sweep_north(Cell *row, Face *below, Face *above, real ratio, real narrowing, int y,
                         Edges edges) {
-    if (edges.near && y == edges.south)
-        EACH_CELL below[i] = outer_face(row[i], above[i], ratio, -1);
-    if (edges.near && y == edges.north)
-        EACH_CELL above[i] = outer_face(row[i], below[i], ratio, 1);
+    if (edges.near_ends && (y == edges.south || y == edges.north)) {
+        mask south = (mask)(-(y == edges.south));
+        EACH_CELL {
+            Face inner = either(south, above[i], below[i]);
+            Face outer = outer_face(row[i], inner, ratio, y == edges.south ? -1 : 1);
+            below[i] = either(south, outer, inner);
+            above[i] = either(south, inner, outer);
+        }
+    }
     EACH_CELL row[i] = swept(row[i], below[i], above[i], ratio, narrowing);
 }

@@ -84,9 +84,10 @@ def test_it_travels_to_a_builder_compiles_and_takes_the_trace(toolkit):
 
 @pytest.mark.gpu
 def test_it_is_checked_traced_and_vetted():
-    made = experiment(SLIP=[0, 1, 2])
+    made = experiment(4_000_001, SLIP=[0, 1, 2])
     frame = labkit.sweep(made).frame
     assert (frame["status"] == "wrong").tolist() == (frame["SLIP"] == 1).tolist()
+    assert "sm_efficiency" in frame, set(frame["message"])
     assert frame.loc[frame["status"] == "ok", ["registers", "sm_efficiency"]].notna().all(axis=None)
     with closing(LiveRunner(made)) as runner:
         sound, stray = (runner.vet({"BLOCK": 256, "num_warps": 2, "SLIP": s}, 10) for s in (0, 2))

@@ -13,6 +13,7 @@ from labkit.devices.discovery import open_device
 from labkit.devices.info import DeviceInfo
 from labkit.devices.recipes.recipe import Built, Rewrite, binary_digest
 from labkit.devices.signature import NUMBER_TYPES, Declared
+from labkit.errors import CompileError
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,9 @@ class OpenCLRecipe:
     def _asked(self, device: Device, kernel: Any) -> list[dict[str, Any]]:
         declared = list(_declared(kernel.handle))
         typedefs = {each.type for each in declared if not each.pointer and each.element is None}
-        meant = self._numbers_meant(device, sorted(typedefs)) if typedefs else {}
+        meant: dict[str, str] = {}
+        with suppress(CompileError):  # the user is then asked for a NumPy scalar
+            meant = self._numbers_meant(device, sorted(typedefs)) if typedefs else {}
         return [vars(replace(each, type=meant.get(each.type, each.type))) for each in declared]
 
     def _numbers_meant(self, device: Device, typedefs: Sequence[str]) -> dict[str, str]:
@@ -72,7 +75,7 @@ class OpenCLRecipe:
                 for i, name in enumerate(known, 1)
             )
             probes += f"\n__kernel __attribute__((reqd_work_group_size(1 + {place}, 1, 1)))"
-            probes += f" void labkit_type_{number}() {{}}"
+            probes += f" void labkit_type_{number}(__global int *unused) {{}}"
         program, meant = self._program(device, probes), {}
         for number, typedef in enumerate(typedefs):
             size = program[f"labkit_type_{number}"].handle.get_work_group_info(
