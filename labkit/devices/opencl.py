@@ -25,6 +25,7 @@ from labkit.devices.device import (
 )
 from labkit.devices.info import DeviceInfo, Dim3
 from labkit.devices.ptx import parse_report
+from labkit.devices.source import with_marked_lines
 from labkit.errors import CompileError, LaunchError, unknown
 
 _REFUSALS = {
@@ -125,7 +126,10 @@ class OpenCLProgram(Program):
             try:
                 self.handle = cl.Program(device.context, *arguments).build(options)
             except (cl.RuntimeError, cl.LogicError) as error:
-                raise CompileError(str(error)) from error
+                log = str(error)
+                raise CompileError(
+                    with_marked_lines(log, code) if isinstance(code, str) else log
+                ) from error
 
     def _kernel(self, name: str) -> Kernel:
         names = self.handle.kernel_names.split(";")

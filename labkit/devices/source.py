@@ -10,6 +10,7 @@ from labkit.folders import KERNELS
 __all__ = ["kernel_source"]
 
 _INCLUDE = re.compile(r'^[ \t]*#include "(.+)".*$', re.MULTILINE)
+_LINE_MARK = re.compile(r'#line (\d+) "(.*)"')
 
 
 @cache
@@ -51,3 +52,16 @@ def kernel_source(file: str | Path) -> str:
 
 def kernel_sources(*files: str) -> dict[str, str]:
     return {name: kernel_source(name) for name in files}
+
+
+def with_marked_lines(log: str, text: str) -> str:
+    """NVIDIA's OpenCL reports lines of the whole `text`, whatever its #line marks say."""
+    lines = text.split("\n")
+
+    def marked(place: re.Match[str]) -> str:
+        for distance, line in enumerate(reversed(lines[: int(place[1]) - 1])):
+            if mark := _LINE_MARK.fullmatch(line):
+                return f"{mark[2]}:{int(mark[1]) + distance}"
+        return place[0]
+
+    return re.sub(r"<kernel>:(\d+)", marked, log)

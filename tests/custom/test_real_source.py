@@ -42,7 +42,7 @@ def test_several_files_headers_options_and_defines(device, tmp_path):
     )
     assert statuses_of(experiment, device, {"BROKEN": 0}) == ["ok"] * 4
     (broken,) = trials_of(experiment, device, {"BROKEN": "oops", "IN_HEADER": 1, "step": 100})
-    assert "two.c:2" in broken.message or "two.c(2)" in broken.message
+    assert "two.c:2" in broken.message or "two.c(2)" in broken.message, broken.message
     before = experiment.kernel_hash()
     (tmp_path / "other place" / "far.h").write_text("#define FAR (10 * IN_HEADER) // the same\n")
     assert experiment.kernel_hash() == before

@@ -8,7 +8,7 @@ from labkit.devices import find_device, list_devices, open_device, twin
 from labkit.devices.ceilings import ceilings, measure_ceilings
 from labkit.devices.occupancy import resident_blocks
 from labkit.devices.ptx import assemble, compile_cuda
-from labkit.devices.source import kernel_source
+from labkit.devices.source import kernel_source, with_marked_lines
 from labkit.errors import CompileError, LabError, LaunchError
 
 CORE_KERNELS = {
@@ -159,3 +159,11 @@ def test_occupancy_agrees_with_the_driver(held):
             assert ask(ctypes.byref(blocks), function, threads, ctypes.c_size_t(shared)) == 0
             registers = kernel.resources().registers
             assert resident_blocks(gpu.info.limits, threads, registers, shared) == blocks.value
+
+
+def test_a_log_that_ignores_line_marks_is_given_the_users_lines():
+    text = '#define A 1\n#line 1 "one.c"\nint a;\n#line 7 "two.c"\nint b;\noops\n'
+    log = "<kernel>:6:1: error: oops\n<kernel>:1:9: note: A\n<kernel>:3:5: note: a"
+    assert with_marked_lines(log, text) == (
+        "two.c:8:1: error: oops\n<kernel>:1:9: note: A\none.c:1:5: note: a"
+    )
