@@ -31,10 +31,9 @@ typedef struct {
 #define EASTWARD_RATIO(y) rows[2 * ((y) + MARGIN)]
 #define NARROWING(y) rows[2 * ((y) + MARGIN) + 1]
 
-// Where a `near` is a constant false, the code for those open edges is compiled away. The sides are
-// west and east.
+// Where `near` is a constant false, the code for open edges is compiled away.
 typedef struct {
-    bool near_sides, near_ends;
+    bool near;
     int west, east, south, north;
 } Edges;
 
@@ -121,10 +120,11 @@ INLINE void sweep_east(Cell *row, Cell before, Cell after, real ratio, int x, Ed
     faces[0] = face(west_of(before, row[0]), row[0], ratio);
     EACH_CELL faces[i + 1] =
         face(row[i], i + 1 < CELLS ? row[(i + 1) % CELLS] : east_of(row[i], after), ratio);
-    if (edges.near_sides && x == edges.west)
+    if (edges.near && x == edges.west)
         faces[0] = either(IS_LANE(0), outer_face(row[0], faces[1], ratio, -1), faces[0]);
     int east = edges.east - x;
-    if (edges.near_sides && 0 <= east && east < CELLS * LANES) {
+    bool holds_east = edges.near && 0 <= east && east < CELLS * LANES;
+    if (holds_east) {
         // The edge's cell is picked out first, so that the code of `outer_face` is there once.
         Cell last = row[0];
         Face inner = faces[0];
@@ -136,12 +136,15 @@ INLINE void sweep_east(Cell *row, Cell before, Cell after, real ratio, int x, Ed
         EACH_CELL faces[i + 1] = either(IS_LANE(east - i), outer, faces[i + 1]);
     }
     EACH_CELL row[i] = swept(row[i], faces[i], faces[i + 1], ratio, 0);
+    // The water that leaves must not gather on the land that pads the row.
+    if (holds_east)
+        EACH_CELL row[i].eta *= wetness(row[i]);
 }
 
 // Sweep CELLS cells of row y northward. They are turned, so that u points north.
 INLINE void sweep_north(Cell *row, Face *below, Face *above, real ratio, real narrowing, int y,
                         Edges edges) {
-    if (edges.near_ends && (y == edges.south || y == edges.north)) {
+    if (edges.near && (y == edges.south || y == edges.north)) {
         mask south = (mask)(-(y == edges.south));
         EACH_CELL {
             Face inner = either(south, above[i], below[i]);

@@ -47,7 +47,7 @@ typedef union {
 #if CELLS == 1
     lanes bits;
 #elif CELLS * (1 + DOUBLE) == 2
-    float2 bits;
+    ulong bits; // PoCL 3 miscompiles the marching kernels if this is a float2
 #elif CELLS * (1 + DOUBLE) == 4
     float4 bits;
 #else

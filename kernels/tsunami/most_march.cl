@@ -64,9 +64,9 @@ INLINE void north_stage(Cell *row, Cell *held, Face *below, real ratio, real nar
 
 // The patch starts at column `left` and finishes the rows from `first` up to `last`.
 INLINE void march(__global const real *restrict before, __global real *restrict after,
-                  LOCAL_POINTER Cell *ends, int left, int first, int last, bool near_sides,
-                  bool near_ends, GRID RECORDS) {
-    Edges edges = {near_sides, near_ends, west, east, south, north};
+                  LOCAL_POINTER Cell *ends, int left, int first, int last, bool near,
+                  GRID RECORDS) {
+    Edges edges = {near, west, east, south, north};
     int offset = (int)get_local_id(0) * COLUMNS, x = left + offset;
     bool on_grid = x >= 0 && x < pitch;
     bool owned = on_grid && offset >= OVERLAP && offset < BX * COLUMNS - OVERLAP;
@@ -107,9 +107,9 @@ INLINE void march(__global const real *restrict before, __global real *restrict 
     }
 }
 
-#define MARCH(near_sides, near_ends)                                                               \
-    march(before, after, ends, left, first, last, near_sides, near_ends, depths, rows, ry, pitch,  \
-          height, west, east, south, north RECORDS_PASSED)
+#define MARCH(near)                                                                                \
+    march(before, after, ends, left, first, last, near, depths, rows, ry, pitch, height, west,     \
+          east, south, north RECORDS_PASSED)
 
 __kernel void GROUP_SIZE(BX, 1, 1)
     most_march(__global const real *restrict before, __global real *restrict after, int span,
@@ -121,10 +121,9 @@ __kernel void GROUP_SIZE(BX, 1, 1)
     int band = get_group_id(1) ? get_group_id(1) - 1 : get_num_groups(1) - 1;
     int first = band * span, last = min(first + span, height);
     // Most patches touch no open edge, and on a GPU they gain from a loop that tests for none.
-    if (LANES > 1 || first - STEPS <= south || (first <= north && north < last + STEPS))
-        MARCH(true, true);
-    else if (left <= west || (left <= east && east < left + BX * COLUMNS))
-        MARCH(true, false);
+    if (LANES > 1 || left <= west || (left <= east && east < left + BX * COLUMNS) ||
+        first - STEPS <= south || (first <= north && north < last + STEPS))
+        MARCH(true);
     else
-        MARCH(false, false);
+        MARCH(false);
 }

@@ -37,7 +37,7 @@ __kernel void GROUP_SIZE(BX, BY, 1)
     Cell lo = FETCH(x - DX * LANES, y - DY), hi = FETCH(x + DX * LANES, y + DY);
 #endif
     if (x < pitch && y < height) {
-        Edges edges = {true, true, west, east, south, north};
+        Edges edges = {true, west, east, south, north};
         Marks marks = MARKS_AT(x, y);
 #if NORTHWARD
         Face below = face(lo, here, ry), above = face(here, hi, ry);

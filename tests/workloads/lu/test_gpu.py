@@ -9,7 +9,7 @@ from labkit.devices import open_device
 from labkit.devices.ptx import assemble, compile_cuda
 from labkit.devices.source import kernel_source
 from labkit.experiment import Settings, Workbench
-from labkit.experiment.measure import measure
+from labkit.experiment.measure import Request, measure
 from labkit.workloads import lu
 from labkit.workloads.lu import benchmark as bench
 from labkit.workloads.lu import matrices
@@ -178,7 +178,8 @@ def test_hpl_uses_the_gpu_and_skips_what_does_not_fit(cli, shared, tmp_path):
 def test_the_experiment_checks_and_draws_a_solve():
     experiment, device = GpuExperiment(), open_device("gpu")
     config = {"n": 1500, "tile": 256, "inner": 32, "batch": 2, "panel": "gpu"}
-    trial = measure(experiment, Workbench(device), config, Settings(repeats=1), timeline=True)
+    request = Request(timeline=True)
+    trial = measure(experiment, Workbench(device), config, Settings(repeats=1), request)
     assert trial.status == "ok", trial.message
     assert trial.metrics["panel_tasks"] == 6
     assert trial.timeline.lanes == 3

@@ -11,6 +11,7 @@ from labkit.devices.ptx import assemble, compile_cuda
 from labkit.devices.source import kernel_source
 from labkit.errors import LabError
 from labkit.parallel import open_device_group
+from labkit.workloads.tsunami.scheme.checked_run import CheckedRun
 from labkit.workloads.tsunami.scheme.kernel_shape import KERNELS, KernelShape, default_kernel_shape
 from labkit.workloads.tsunami.scheme.problem import Problem, longest_step
 from labkit.workloads.tsunami.scheme.reference import evolve
@@ -22,6 +23,7 @@ GPU_SHAPES = [
     KernelShape("plain", 16, 4),
     KernelShape("local", 16, 4),
     KernelShape("fused", 16, 7, cells=4),
+    KernelShape("fused", 32, 16, cells=2),
     KernelShape("multistep", 16, 9, cells=4, trip=4),
     KernelShape("multistep", 32, 5, cells=2, trip=2, precision="double"),
     KernelShape("multistep", 32, 11, cells=1, trip=3),
@@ -53,6 +55,12 @@ def test_each_rung_matches_the_reference(device, shape):
         np.testing.assert_allclose(
             fields, evolve(problem, 12), rtol=0, atol=TOLERANCE[shape.precision]
         )
+
+
+@pytest.mark.parametrize("shape", GPU_SHAPES, ids=lambda r: f"{r.kernel}-{r.cells}-{r.trip}")
+def test_no_water_gathers_beyond_the_east_edge_at_any_width(device, shape):
+    for width in range(68, 72):
+        assert CheckedRun(open_device_group(device, 1), width, shape).check() is None
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
