@@ -4,7 +4,7 @@ import inspect
 import json
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from labkit.custom.formulas import Formula
 from labkit.custom.kernel import UserKernel
 from labkit.custom.languages import code_of
 from labkit.custom.languages.c import COptions, words_of
+from labkit.custom.languages.c_source import CSource, macro_roles
 from labkit.custom.reference import Reference
 from labkit.errors import LabError, unknown
 from labkit.experiment import Config, Space
@@ -106,8 +107,15 @@ class _File:
             for w in words_of(kernel.get("CompilerOptions"))
         ]
         constant = {name: np.asarray(values[name]) for name in (*symbols, *cached)}
-        how = COptions(kernel["KernelName"], Formula(options, (), literal=True), {}, constant)
-        code = code_of(self._folder / kernel["KernelFile"], made.example, [], how, [], language)
+        path, block = self._folder / kernel["KernelFile"], self._sides(kernel["LocalSize"])
+        grid = self._grid(block, language)
+        defines = {
+            name: made.formula(text, name)
+            for name, text in _implied_macros(path, block, grid).items()
+            if name not in self._values
+        }
+        how = COptions(kernel["KernelName"], Formula(options, (), literal=True), defines, constant)
+        code = code_of(path, made.example, [], how, [], language)
 
         conditions = [
             self._text(each["Expression"]) for each in self._space.get("Conditions") or ()
@@ -115,7 +123,6 @@ class _File:
         outputs = self._outputs()
         plain = self._default(made.space(conditions))
         reference = Reference(plain, None, outputs, (None, None), made.arguments, made.example)
-        block = self._sides(kernel["LocalSize"])
         local = [
             f"({self._text(a['Size'])}) * {_dtype(a).itemsize}"
             for a in self._arguments
@@ -125,7 +132,7 @@ class _File:
             name=self._name or kernel.get("BenchmarkName") or code.name,
             code=code,
             block=made.formula(block, "LocalSize"),
-            grid=made.formula(self._grid(block, language), "the grid's size"),
+            grid=made.formula(grid, "the grid's size"),
             threads=None,
             shared_bytes=made.formula(
                 local or self._text(kernel.get("SharedMemory") or 0), "SharedMemory"
@@ -191,7 +198,8 @@ class _File:
         default = {}
         for each in self._space["TuningParameters"]:
             values = self._values[each["Name"]]
-            given = each.get("Default", values[0])
+            # Published files also give it as a list of one.
+            given = np.ravel(each.get("Default", values[0]))[0].item()
             default[each["Name"]] = given if (found := match(given, values)) is None else found
         return nearest(space.configurations(), default) if space.violation(default) else default
 
@@ -249,6 +257,16 @@ class Filled:
         drawn = random.random(shape, np.float64 if number == np.float64 else np.float32)
         drawn *= self.value or 1
         return drawn.astype(number, copy=False)
+
+
+def _implied_macros(path: Path, block: Sequence[str], grid: Sequence[str]) -> dict[str, str]:
+    """Those that the source uses, of the ones that Kernel Tuner defines unasked."""
+    implied = {"kernel_tuner": "1"}
+    for axis, threads, blocks in zip("xyz", block, grid, strict=True):
+        implied |= {f"block_size_{axis}": threads, f"grid_size_{axis}": blocks}
+    source = CSource([path], [])
+    roles = macro_roles([source.text, *source.headers().values()], dict.fromkeys(implied, 1))
+    return {name: implied[name] for name, declared in roles if not declared}
 
 
 def _values(parameter: Mapping[str, Any]) -> list[Any]:

@@ -51,6 +51,25 @@ def test_several_files_headers_options_and_defines(device, tmp_path):
     assert statuses_of(experiment, device, {"BROKEN": 0, "IN_HEADER": 1, "step": 100}) == ["wrong"]
 
 
+@pytest.mark.parametrize(
+    ("default", "parameter", "right"),
+    [("#define V 7", "V", None), ("enum { V = 7 };", "V", None), ("#define V 7", "other", 7)],
+)
+def test_defaults_for_running_without_a_tuner_give_way_only_to_parameters(
+    device, default, parameter, right
+):
+    source = f"#ifndef kernel_tuner\n{default}\n#endif\n"
+    source += "__kernel void k(__global int *y, int n) { *y = V; }"
+    experiment = labkit.kernel(
+        spelt(source, device),
+        {"y": np.zeros(1, np.int32), "n": parameter},
+        {parameter: [1, 2]},
+        **ONE,
+        reference=lambda n: {"y": [right or n]},
+    )
+    assert statuses_of(experiment, device) == ["ok", "ok"]
+
+
 def test_a_parameter_named_like_a_variable_works_or_says_why_not(device):
     source = spelt(
         "__kernel void k(__global int *y, int n) { int tx = 0, bx = 1; y[tx] = n + bx; }", device

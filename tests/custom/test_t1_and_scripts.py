@@ -27,7 +27,7 @@ def t1(tmp_path):
     def write(values="[2**i for i in range(3)]", **changes):
         parameters = [
             {"Name": "bx", "Type": "int", "Values": "list(range(16, 65, 16))", "Default": 32},
-            {"Name": "ITEMS", "Type": "int", "Values": values, "Default": 1},
+            {"Name": "ITEMS", "Type": "int", "Values": values, "Default": [1]},
         ]
         kernel = {
             "Language": "OpenCL",
@@ -69,6 +69,18 @@ def test_global_size_counts_only_without_a_problem_size(t1, kind, blocks):
     assert experiment_of(t1()).launch(config).grid == (16, 1, 1)
     plain = t1(ProblemSize=None, GlobalSize={"X": "35 * ITEMS"}, GlobalSizeType=kind, Arguments=[])
     assert experiment_of(plain)._geometry(config).grid == (blocks, 1, 1)
+
+
+def test_a_t1_kernel_has_the_macros_that_kernel_tuner_implies(t1, cpu):
+    path = t1()
+    asserted = """#if !kernel_tuner || block_size_x != bx || block_size_y != 1
+        #error the block
+        #elif grid_size_x != (1000 + bx * ITEMS - 1) / (bx * ITEMS)
+        #error the grid
+        #endif
+    """
+    path.with_suffix(".cl").write_text(asserted + SOURCE)
+    assert statuses_of(experiment_of(path), cpu, {"bx": 64}) == ["ok", "ok", "wrong"]
 
 
 def test_a_dry_run_needs_no_device_and_names_what_is_not_supported(t1, cli):

@@ -14,7 +14,7 @@ from labkit.custom.arguments import data_digest
 from labkit.custom.formulas import Formula
 from labkit.custom.function_text import described
 from labkit.custom.languages.c_arguments import converted, paired
-from labkit.custom.languages.c_source import CSource, macro_roles
+from labkit.custom.languages.c_source import CSource, macro_roles, untuned_defaults
 from labkit.custom.languages.code import Geometry, Values
 from labkit.devices import Launch
 from labkit.devices.build_cache import cached
@@ -85,11 +85,10 @@ class CCode(ABC):
 
     def __init__(self, source: CSource, how: COptions, example: Config) -> None:
         self.source, self.how = source, how
-        roles = dict(
-            macro_roles(
-                [source.text, *source.headers().values(), *self._define_texts(example)], example
-            )
-        )
+        texts = [source.text, *source.headers().values(), *self._define_texts(example)]
+        roles = dict(macro_roles(texts, example))
+        # Left in, such a default would take the place of the value that is being tried.
+        self._as_tuned = not set(re.findall(r"\w+", untuned_defaults(texts))).isdisjoint(example)
         self._macros = [name for name, declared in roles.items() if not declared]
         self.shadowed = [name for name, declared in roles.items() if declared]
         self._in_entry = [n for n in example if re.search(rf"<.*\b{n}\b", how.entry or "")]
@@ -173,7 +172,8 @@ class CCode(ABC):
 
     def _macros_at(self, config: Config) -> tuple[dict[str, str], dict[str, str]]:
         """The parameters' macros, and the user's other defines."""
-        own = {name: each.at(config) for name, each in self.how.defines.items()}
+        own = {"kernel_tuner": 1} if self._as_tuned else {}
+        own |= {name: each.at(config) for name, each in self.how.defines.items()}
         own = {name: "" if value is None else value for name, value in own.items()}
         parameters = {name: config[name] for name in self._macros if name not in own}
         return dict(spelled_defines(parameters)), dict(spelled_defines(own))

@@ -12,6 +12,9 @@ _SYSTEM_INCLUDE = re.compile(r"\s*#\s*include\s*<([^>]+)>\s*(?://.*)?")
 _BRANCH = re.compile(r"\s*#\s*(?:else|elif|endif)\b(?:[^\\/]|//.*|/\*.*\*/)*")
 _DIRECTIVE = re.compile(r"^[ \t]*#.*$", re.MULTILINE)
 _NO_TYPE = r"(?!(?:return|case|else|sizeof|and|or|not)\b)"
+_UNTUNED = re.compile(
+    r"#\s*(?:ifndef|if\s*!\s*defined)[\s(]*kernel_tuner\b.*?#\s*(?:else|endif)", re.DOTALL
+)
 MOST_HEADERS = 5000
 
 
@@ -85,17 +88,21 @@ class CSource:
         return "\n".join([*lines, ""])
 
 
+def untuned_defaults(texts: Sequence[str]) -> str:
+    """What stands under `#ifndef kernel_tuner`, as in many kernels published for that tuner."""
+    return "\n".join(found for text in texts for found in _UNTUNED.findall(text))
+
+
 def macro_roles(texts: Sequence[str], examples: Mapping[str, object]) -> Iterator[tuple[str, bool]]:
     """Each parameter that the code names, and whether the code declares a variable of that name.
 
     A macro there could not compile. But one that a directive names is a macro all the same, as in
-    `#ifndef N` before `const int N = 16;`.
+    `#ifndef N` before `const int N = 16;`, and so is one with an untuned default.
     """
     bare = "\n".join(map(without_c_comments, texts))
     directives, statements = "\n".join(_DIRECTIVE.findall(bare)), _DIRECTIVE.sub("", bare)
-    tested = "\n".join(
-        line for line in directives.splitlines() if re.match(r"\s*#\s*(el)?if", line)
-    )
+    tests = [line for line in directives.splitlines() if re.match(r"\s*#\s*(el)?if", line)]
+    tested = "\n".join([*tests, untuned_defaults([bare])])
     for name, example in examples.items():
         if re.search(rf"\b{name}\b", bare):
             declaration = rf"\b{_NO_TYPE}[A-Za-z_]\w*\s+{name}\s*[=;,)\[>]|\b{name}\s*=[^=]"
