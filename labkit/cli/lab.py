@@ -1,8 +1,10 @@
 """labkit lab."""
 
+import json
 import os
 import shutil
 import sys
+import sysconfig
 from pathlib import Path
 from typing import Annotated
 
@@ -34,11 +36,16 @@ def command(
 ) -> None:
     """Open JupyterLab on the first lesson."""
     copy_notebooks(folder)
+    # Terminals and kernels then find labkit, even if its environment is not the active one.
+    os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
+    shell = os.environ.get("SHELL") or shutil.which("bash") or "sh"
     options = [
         f"--ServerApp.root_dir={folder.resolve()}",
         f"--LabApp.default_url=/lab/tree/{_FIRST}",
         "--ip=127.0.0.1",
         f"--port={port}",
+        # By default a terminal may get a login shell, whose profile sets a PATH of its own.
+        f"--ServerApp.terminado_settings={json.dumps({'shell_command': [shell]})}",
     ]
     options += [] if browser else ["--no-browser"]
     options += ["--allow-root"] if os.geteuid() == 0 else []  # as on most rented GPUs
