@@ -1,29 +1,45 @@
 """labkit.panel and labkit.recorded."""
 
-import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from IPython import get_ipython
 
 from labkit.api.loading import results_of
 from labkit.devices import list_devices
 from labkit.errors import LabError, unknown
-from labkit.experiment import Experiment, LiveRunner, Results, Selection, Settings
+from labkit.experiment import Config, Experiment, LiveRunner, Results, Selection, Settings
 from labkit.experiment.parameter import check_names
 from labkit.experiment.recording import shipped, shipped_for
 from labkit.experiment.registry import find_experiment
-from labkit.experiment.results_file import Reader, read_results
+from labkit.experiment.results_file import read_header, read_results
 from labkit.files.paths import user_path
+from labkit.ui.panel.followed import FollowedFile
 from labkit.ui.panel.live import Live
-from labkit.ui.panel.session import Session
 from labkit.ui.panel.source import Source
+from labkit.ui.panel.state import State
 from labkit.ui.panel.stored import Stored
 from labkit.ui.panel.widgets import Panel
 
-# Running a cell again must not find its file locked by the panel that the cell made before.
-_WRITERS: weakref.WeakValueDictionary[Path, Panel] = weakref.WeakValueDictionary()
+
+class _Making(NamedTuple):
+    """Where a panel was made, and the file that it writes."""
+
+    cell: str | None
+    execution: str | None
+    out: Path | None
+
+    def replaces(self, earlier: "_Making") -> bool:
+        again = self.cell == earlier.cell and self.execution != earlier.execution
+        return again or (self.out is not None and self.out == earlier.out)
+
+
+_MADE: WeakKeyDictionary[Panel, _Making] = WeakKeyDictionary()
 
 
 def recorded(name: str) -> Results:
@@ -46,6 +62,7 @@ def panel(
     out: str | PathLike[str] | None = None,
     cold: bool = False,
     counters: bool = False,
+    at: Config | None = None,
 ) -> Panel:
     """Sliders and heatmaps for an experiment, some results, or a file of them.
 
@@ -53,7 +70,8 @@ def panel(
     `source` is "live", "recorded", "published" or a recording's name. By default it is live on an
     NVIDIA GPU, and otherwise a recording, if one has the parameters asked for. `metrics` is one or
     two names. `fold` is what becomes of the parameters off the axes: "held", "best" or "median".
-    `device`, `out`, `cold` and `counters` are as for `sweep`, and make the source live.
+    `device`, `out`, `cold` and `counters` are as for `sweep`, and make the source live. `at` says
+    where sliders start, without holding them.
     """
     selection = {} if parameters is None else parameters
     metrics = [metrics] if isinstance(metrics, str) else metrics
@@ -63,17 +81,26 @@ def panel(
     if isinstance(what, Experiment) or (isinstance(what, str) and not _is_file(what)):
         source = source or ("live" if device or out or cold or counters else None)
         settings = Settings(cold=cold, counters=counters)
-        sources, first = _sources(find_experiment(what), selection, source, device, settings, path)
+        sources, first = _sources(what, selection, source, device, settings, path)
     elif source or device or out or cold or counters:
         raise LabError("source, device, out, cold and counters are for an experiment, not results.")
     else:
         sources = [first := _finished(what, selection)]
-    if path and (earlier := _WRITERS.get(path)):
+    asked = {"x": x, "y": y, "metrics": metrics, "fold": fold}
+    state = State(sources, first, {key: v for key, v in asked.items() if v is not None}, at)
+    making = _making(path)
+    for earlier in [each for each, made in _MADE.items() if making.replaces(made)]:
         earlier.close()
-    made = Panel(Session(sources, first, (x, y), metrics, fold))
-    if path:
-        _WRITERS[path] = made
-    return made
+        del _MADE[earlier]
+    _MADE[shown := Panel(state)] = making
+    return shown
+
+
+def _making(out: Path | None) -> _Making:
+    """A front end that does not name its cells is taken to run the same cell with the same code."""
+    request = getattr(get_ipython(), "parent_header", {})
+    cell = request.get("metadata", {}).get("cellId") or request.get("content", {}).get("code")
+    return _Making(cell, cell and request["header"]["msg_id"], out)
 
 
 def _is_file(name: str) -> bool:
@@ -81,23 +108,20 @@ def _is_file(name: str) -> bool:
 
 
 def _finished(what: str | PathLike[str] | Results, selection: Selection) -> Source:
-    origin: Results | Reader
-    if isinstance(what, str | PathLike) and Path(what).suffix == ".jsonl":
-        origin = Reader(user_path(what))  # it may still be growing
-        results = origin.results
-    else:
-        origin = results = results_of(what)
-    experiment = None
+    read: Callable[[], Results] = cache(partial(results_of, what))
+    file = str(what) if isinstance(what, str | PathLike) else ""
+    if file.endswith(".jsonl"):
+        read = FollowedFile(user_path(file))
+    header, experiment = read().header, None
     with suppress(LabError):
-        experiment = find_experiment(results.header.experiment)
-    label = Path(what).name if isinstance(what, str | PathLike) else results.header.experiment
-    source = Stored(f"{label}: {results.header.provenance}", lambda: origin, selection, experiment)
+        experiment = find_experiment(header.experiment)
+    source = Stored(header.experiment, {"what": file or what}, read, selection, experiment)
     source.check()
     return source
 
 
 def _sources(
-    experiment: Experiment,
+    what: str | Experiment,
     selection: Selection,
     wanted: str | None,
     device: str | None,
@@ -105,27 +129,32 @@ def _sources(
     out: Path | None,
 ) -> tuple[list[Source], Source]:
     """All that the panel can switch between, and the one to begin with."""
+    experiment = find_experiment(what)
     headers = shipped_for(experiment.name)
     runners, absence = [], None
     try:
-        runners.append(LiveRunner(experiment, device, settings))
-        check_names(selection, runners[0].space.names)
+        runners = _runners(experiment, selection, device, settings, out)
     except LabError as error:
-        if runners or wanted == "live" or not headers:
+        if wanted == "live" or not headers:
             raise
         absence = error
-    runners += [
-        LiveRunner(experiment, info, settings)
-        for info in list_devices()
-        if runners and info != runners[0].device
-        if info.backend in experiment.backends and not info.problem
+    if runners:
+        check_names(selection, runners[0].space.names)
+    live = [
+        Live(
+            what if runner.experiment is experiment else runner.experiment.name,
+            runner,
+            {name: given for name, given in selection.items() if name in runner.space.names},
+            None if place else out,
+        )
+        for place, runner in enumerate(runners)
     ]
-    live = [Live(runner, selection, None if i else out) for i, runner in enumerate(runners)]
-    usual = live[0].usual if live and headers else None
+    usual = next((each.usual for each in live if each.experiment is experiment), None)
     stored = {
         name: Stored(
             f"{header.origin.capitalize()}: {header.title} ({header.device.name})",
-            partial(recorded, name),
+            {"what": what, "source": name},
+            cache(partial(recorded, name)),
             selection,
             experiment,
             usual,
@@ -148,3 +177,34 @@ def _sources(
     if absence and (wanted or not live):
         raise absence
     return sources, live[0]
+
+
+def _runners(
+    experiment: Experiment,
+    selection: Selection,
+    device: str | None,
+    settings: Settings,
+    out: Path | None,
+) -> list[LiveRunner]:
+    """One for each device that can run it, with the first choice first.
+
+    An experiment for the CPU may name, as `on_gpu`, another that does its work on a GPU. That one
+    comes first if it has the parameters asked for, unless `out` already holds trials of the CPU's.
+    """
+    gpu_name = getattr(experiment, "on_gpu", None)
+    experiments = [experiment, *([find_experiment(gpu_name)] if gpu_name else [])]
+    able = [
+        LiveRunner(each, info, settings)
+        for each in experiments
+        for info in list_devices()
+        if info.backend in each.backends and not info.problem
+    ]
+    first = None
+    if gpu_name and not (
+        out and out.is_file() and out.stat().st_size and read_header(out).experiment != gpu_name
+    ):
+        with suppress(LabError):
+            (on_gpu := LiveRunner(experiments[1], device, settings)).space.parse(selection)
+            first = on_gpu
+    first = first or LiveRunner(experiment, device, settings)
+    return [first, *(runner for runner in able if runner.device != first.device)]

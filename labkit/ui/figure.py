@@ -84,7 +84,3 @@ def labelled(name: str, header: Header) -> str:
     """A metric's name with its unit."""
     unit = header.metrics[name].unit if name in header.metrics else ""
     return f"{name} ({unit})" if unit not in ("", name) else name
-
-
-def number(value: float) -> str:
-    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"

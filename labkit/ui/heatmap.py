@@ -1,107 +1,37 @@
-"""Heatmaps of results, side by side."""
+"""Heatmaps of results, as plain data, which is many times quicker to make than Plotly's objects."""
 
 import math
 import textwrap
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from plotly.colors import get_colorscale
 
-from labkit.analysis.folding import Axis, Cells, cell_numbers, fold
-from labkit.analysis.launch_model import modelled
-from labkit.experiment import Metric, Results
-from labkit.experiment.results import with_launch_sizes
-from labkit.search.objective import Objective
-from labkit.ui.figure import (
-    FAILED,
-    FAINT,
-    SCALE,
-    TEMPLATE,
-    Figure,
-    heading,
-    labelled,
-    number,
-    origin_of,
-    text,
-)
-from labkit.ui.view import MODELLED, View, first_axes, first_metrics, having, in_scope, remoteness
+from labkit.analysis.folding import Axis, cell_numbers
+from labkit.experiment import Results
+from labkit.ui.figure import FAILED, FAINT, SCALE, TEMPLATE, Figure, heading, origin_of, text
+from labkit.ui.sheet import Cell, Layer, Sheet, fold_trials
+from labkit.ui.trials import Trials, objective_of
+from labkit.ui.viewpoint import Viewpoint, first_axes, first_metrics
+from labkit.ui.wording import Unit, fitting_unit, stated
 
 __all__ = ["heatmaps"]
 
+Plain = dict[str, Any]
+
+CURSOR = "#ff2d95"
 _STOPS = get_colorscale(SCALE)
-_COLOUR_BAR = {"xpad": 6, "ypad": 0, "thickness": 12, "outlinewidth": 0, "exponentformat": "SI"}
-_WAITING, _SPOILT = "#e4e7eb", "#fbe3d5"
-_CURSOR = "#e4007c"
-_ABOVE_LABEL = 0.25  # of a cell
-_SQUARE = np.array([-1, -1, 1, 1, -1, -1]) * 0.49  # the corners' x, one step ahead of their y
-_MOST_TICKS, _MOST_WRITTEN, _MOST_GAPPED = 16, 8, 20
-_LETTER_PIXELS, _LONGEST_LABEL = 6.5, 24
+_COLOUR_BAR = {"xpad": 6, "ypad": 0, "thickness": 12, "outlinewidth": 0}
+# Translucent, so that they suit a dark page too.
+_WAITING, _SPOILT = "rgba(128, 136, 148, 0.22)", "rgba(213, 94, 0, 0.2)"
+_DARK_BELOW = 0.55  # of the colour scale, where white letters read better than black
+_MOST_TICKS, _MOST_WRITTEN, _MOST_GAPPED = 16, 24, 32
+_LETTER_PIXELS, _DIGIT_PIXELS, _LINE_PIXELS, _LONGEST_LABEL = 6.5, 5.6, 14, 24
 _LINE = 125  # letters of a subtitle
-
-
-@dataclass(frozen=True)
-class Sheet:
-    """Results folded for one view: a set of cells for each metric."""
-
-    results: Results
-    view: View
-    x: Axis
-    y: Axis
-    cells: list[Cells]
-    ranges: list[tuple[float, float] | None]
-    trials: pd.DataFrame  # those in the picture
-    possible: pd.DataFrame  # configurations in the picture that could be measured
-
-    @cached_property
-    def here(self) -> pd.DataFrame:
-        """The latest trial of the configuration that the sliders show, if there is one."""
-        return having(self.trials, self.view.config)[-1:] if self.view.config else self.trials[:0]
-
-
-def fold_results(
-    results: Results,
-    view: View,
-    outline: pd.DataFrame | None = None,
-    possible: pd.DataFrame | None = None,
-) -> Sheet:
-    """Axes and colours span the view's whole scope, so that they stay put as sliders move.
-
-    `outline` has more configurations for the axes to take in.
-    """
-    header = results.header
-    scope = in_scope(results, view)
-    trials = having(scope, dict(view.held(header).items() - view.scope(header).items()))
-    possible = trials[:0] if possible is None else possible
-    spanned = [scope, possible, *([] if outline is None else [outline])]
-    x, y = (Axis.over(name, spanned, header) for name in (view.x, view.y))
-    loose = {n: v for n, v in view.config.items() if n not in (view.x, view.y, *view.held(header))}
-    nearness = remoteness(trials, loose, header) if view.fold == "held" else None
-    cells, ranges = [], []
-    for name in view.metrics:
-        objective, frame = _objective(results, name), scope
-        if name == MODELLED:
-            model = modelled(Results(header, scope)) if len(scope) else None
-            predicted = model.frame["sm_efficiency"].to_numpy() if model else np.nan
-            frame = scope.assign(sm_efficiency=predicted)
-        everywhere = pd.Series(objective.values(frame), scope.index)
-        values = everywhere[trials.index].to_numpy()
-        costs = {"held": nearness, "best": objective.sign * values, "median": None}[view.fold]
-        cells.append(fold(trials, x, y, values, costs))
-        ranges.append((everywhere.min(), everywhere.max()) if everywhere.count() else None)
-    if {MODELLED, "sm_efficiency"} == set(view.metrics) and all(ranges):
-        ends = [end for span in ranges if span for end in span]
-        ranges = [(min(ends), max(ends))] * 2
-    return Sheet(results, view, x, y, cells, ranges, trials, possible)
-
-
-def _objective(results: Results, name: str) -> Objective:
-    name = "sm_efficiency" if name == MODELLED else name
-    metric = results.header.metrics.get(name, Metric("", None))
-    return Objective(name, metric.unit, metric.direction or "max")
+_STILL_WIDTH, _STILL_HEIGHT = 700, 280  # pixels that the cells of a figure are taken to have
 
 
 def heatmaps(
@@ -114,46 +44,101 @@ def heatmaps(
 ) -> Figure:
     """Of all the results, folded by best or median. `path` has configurations to join in order."""
     axes = first_axes(results.frame, results.header, [name for name in (x, y) if name])
-    view = View({}, *axes, metrics or first_metrics(results), fold)
-    return Figure(drawing(fold_results(results, view), path))
+    viewpoint = Viewpoint({}, *axes, metrics or first_metrics(results), fold)
+    return Figure(side_by_side(fold_trials(Trials.of(results), viewpoint), path))
 
 
-def drawing(sheet: Sheet, path: pd.DataFrame | None = None) -> dict[str, Any]:
-    """A Plotly figure as plain data, which is many times quicker to make than its objects."""
-    header, view = sheet.results.header, sheet.view
-    notes = [f"{origin_of(header)}.", view.folding(sheet.trials, header)]
-    notes += ["Neighbouring values share a cell."] * (max(sheet.x.shared, sheet.y.shared) > 1)
-    lines = textwrap.wrap(" ".join(notes), _LINE, max_lines=3)
-    title = heading(header.title or header.experiment, "")
-    title["subtitle"]["text"] = "<br>".join(map(text, lines))
-    layout: dict[str, Any] = {
+def unit_of(sheet: Sheet, layer: Layer) -> Unit:
+    """One that suits the whole heatmap."""
+    low, high = layer.span or (0, 0)
+    middle = math.sqrt(low * high) if low > 0 else high
+    return fitting_unit(middle, objective_of(sheet.header, layer.metric).unit)
+
+
+def colours_of(sheet: Sheet, layer: Layer) -> list[str]:
+    """From the lowest value to the highest. Brighter is always better."""
+    colours = [colour for _, colour in _STOPS]
+    if layer.span and layer.span[0] == layer.span[1]:
+        return [colours[len(colours) // 2]] * 2
+    return colours[:: -1 if objective_of(sheet.header, layer.metric).direction == "min" else 1]
+
+
+def one_heatmap(sheet: Sheet, layer: Layer, path: pd.DataFrame | None = None) -> Plain:
+    """With no title or colour bar. `needs` has the pixels that its writing needs, in order to fit.
+
+    They are the width and height of all its cells for the values, and the width for level ticks.
+    """
+    columns, rows, unit = len(sheet.x.groups), len(sheet.y.groups), unit_of(sheet, layer)
+    values = _values(layer, unit, objective_of(sheet.header, layer.metric).direction == "min")
+    longest = max(map(len, values["text"]), default=0)
+    tick_room = (_room(sheet.x) + _LETTER_PIXELS) * len(_labels(sheet.x))
+    tilted_room = 0.75 * _room(sheet.x) * (tick_room > _STILL_WIDTH / 3)
+    layout = {
         "template": TEMPLATE,
-        "title": title | {"y": 1, "yanchor": "top", "pad": {"t": 12}},
-        "height": 440,
-        # Set here, so that the heatmaps keep their place from one slider's stop to the next.
-        "margin": {
-            "l": 46 + _room(sheet.y),
-            "r": 10,
-            "t": 72 + 16 * max(len(lines), 2),
-            "b": 46 + max(_room(sheet.x) * _crowded(sheet.x), 15),
-            "autoexpand": False,
-        },
+        # Set here, so that the cells keep their place from one slider's stop to the next.
+        "margin": {"l": 36 + _room(sheet.y), "r": 8, "t": 8, "b": 30 + max(tilted_room, 12)}
+        | {"autoexpand": False},
+        "xaxis": _ticks(sheet.x),
+        "yaxis": _ticks(sheet.y),
         "showlegend": False,
         "dragmode": False,
         "hovermode": "closest",
-        "annotations": [],
+        "shapes": list(_shapes(sheet, layer)),
     }
-    data: list[dict[str, Any]] = []
-    width, marks = 1 / max(len(view.metrics), 1), _marks(sheet, path)
-    for side in range(len(view.metrics)):
-        n = str(side + 1) if side else ""
-        left, right = side * width + 0.05 * (side > 0), (side + 1) * width - 0.075
-        layout[f"xaxis{n}"] = _ticks(sheet.x, True) | {"domain": [left, right], "anchor": f"y{n}"}
-        layout[f"yaxis{n}"] = _ticks(sheet.y, False, side == 0) | {"anchor": f"x{n}"}
-        layout["annotations"] += _captions(sheet, side, (left + right) / 2)
-        traces = [*_cells(sheet, side, right), *marks]
-        data += [trace | {"xaxis": f"x{n}", "yaxis": f"y{n}", "meta": side} for trace in traces]
+    needs = {"width": columns * (longest * _DIGIT_PIXELS + 4), "height": rows * _LINE_PIXELS}
+    data = [*_cells(sheet, layer), values, *_marks(sheet, layer, path)]
+    return {"data": data, "layout": layout, "needs": needs | {"ticks": tick_room}}
+
+
+def side_by_side(sheet: Sheet, path: pd.DataFrame | None = None) -> Plain:
+    """A figure that stands alone, with a title and colour bars."""
+    header, share = sheet.header, 1 / max(len(sheet.layers), 1)
+    notes = [f"{origin_of(header)}.", sheet.caption]
+    notes += ["A star marks the best."] * any(layer.best for layer in sheet.layers)
+    notes += ["An exclamation mark means that devices shared hardware."] * len(sheet.shared[:1])
+    lines = textwrap.wrap(" ".join(notes), _LINE, max_lines=3)
+    title = heading(header.title or header.experiment, "")
+    title["subtitle"]["text"] = "<br>".join(map(text, lines))
+    title |= {"y": 1, "yanchor": "top", "pad": {"t": 12}}
+    data: list[Plain] = []
+    layout: Plain = {"title": title, "height": 440, "annotations": [], "shapes": []}
+    for side, layer in enumerate(sheet.layers):
+        one, n = one_heatmap(sheet, layer, path), str(side + 1) if side else ""
+        own, needs, width = one["layout"], one["needs"], share * _STILL_WIDTH
+        left, right = side * share + 0.05 * (side > 0), (side + 1) * share - 0.075
+        across = {"domain": [left, right], "tickangle": -45 * (needs["ticks"] > width)}
+        up = {"title": None, "showticklabels": _room(sheet.y) < 40} if side else {}
+        layout[f"xaxis{n}"] = own.pop("xaxis") | across | {"anchor": f"y{n}"}
+        layout[f"yaxis{n}"] = own.pop("yaxis") | up | {"anchor": f"x{n}"}
+        layout["shapes"] += [each | {"xref": f"x{n}", "yref": f"y{n}"} for each in own["shapes"]]
+        layout["annotations"] += _captions(sheet, layer, (left + right) / 2)
+        own["margin"]["t"] = 72 + 16 * max(len(lines), 2)
+        layout = own | layout
+        changes = {
+            "cells": _colour_bar(sheet, layer, right),
+            "values": {"visible": needs["width"] <= width and needs["height"] <= _STILL_HEIGHT},
+        }
+        data += [
+            trace | changes.get(trace["name"], {}) | {"xaxis": f"x{n}", "yaxis": f"y{n}"}
+            for trace in one["data"]
+        ]
     return {"data": data, "layout": layout}
+
+
+def _colour_bar(sheet: Sheet, layer: Layer, right: float) -> Plain:
+    ticks = sorted(set(np.linspace(*layer.span, 5).tolist())) if layer.span else []
+    marks = {"tickvals": ticks, "ticktext": list(map(unit_of(sheet, layer).digits, ticks))}
+    return {"showscale": bool(ticks), "colorbar": _COLOUR_BAR | marks | {"x": right}}
+
+
+def _captions(sheet: Sheet, layer: Layer, middle: float) -> Iterator[Plain]:
+    name, unit = layer.metric, unit_of(sheet, layer).name
+    at = {"xref": "paper", "yref": "paper", "x": middle, "xanchor": "center", "showarrow": False}
+    title = name if unit in ("", name) else f"{name} ({unit})"
+    yield at | {"text": text(title), "y": 1, "yanchor": "bottom", "font": {"size": 13}}
+    if name in sheet.header.missing:
+        lines = textwrap.wrap(f"{name} is missing: {sheet.header.missing[name]}", 40)
+        yield at | {"text": "<br>".join(map(text, lines)), "y": 0.5, "font": {"color": FAINT}}
 
 
 def _labels(axis: Axis) -> dict[int, str]:
@@ -169,116 +154,118 @@ def _room(axis: Axis) -> float:
     return _LETTER_PIXELS * max(map(len, _labels(axis).values()), default=0)
 
 
-def _crowded(axis: Axis) -> bool:
-    return _room(axis) * len(_labels(axis)) > 40 * _LETTER_PIXELS
-
-
-def _ticks(axis: Axis, across: bool, titled: bool = True) -> dict[str, Any]:
+def _ticks(axis: Axis) -> Plain:
     labels = _labels(axis)
     return {
-        "title": {"text": text(axis.name) if titled else ""},
+        "title": {"text": text(axis.name), "standoff": 6, "font": {"size": 13}},
         "tickvals": list(labels),
         "ticktext": list(map(text, labels.values())),
-        "tickangle": -60 if across and _crowded(axis) else 0,
+        "ticks": "",
+        "ticklabelstandoff": 3,
         "range": [-0.5, max(len(axis.groups), 1) - 0.5],
         "showgrid": False,
-        "showline": True,
         "fixedrange": True,
         "automargin": False,
-        "showticklabels": titled or _room(axis) < 40,
     }
 
 
-def _captions(sheet: Sheet, side: int, middle: float) -> list[dict[str, Any]]:
-    header, name = sheet.results.header, sheet.view.metrics[side]
-    at = {"xref": "paper", "yref": "paper", "x": middle, "xanchor": "center", "showarrow": False}
-    title = f"{MODELLED} (%)" if name == MODELLED else labelled(name, header)
-    captions = [at | {"text": text(title), "y": 1, "yanchor": "bottom", "font": {"size": 13}}]
-    if name in header.missing:
-        lines = textwrap.wrap(f"{name} is missing: {header.missing[name]}", 40)
-        words = {"text": "<br>".join(map(text, lines)), "y": 0.5, "font": {"color": FAINT}}
-        captions.append(at | words)
-    return captions
-
-
-def _cells(sheet: Sheet, side: int, right: float) -> list[dict[str, Any]]:
-    cells, name, span = sheet.cells[side], sheet.view.metrics[side], sheet.ranges[side]
-    objective, shape = _objective(sheet.results, name), cells.values.shape
-    statuses = sheet.trials["status"].reindex(cells.rows.ravel(), fill_value="")
+def _cells(sheet: Sheet, layer: Layer) -> Iterator[Plain]:
+    cells, shape = layer.cells, layer.cells.values.shape
+    unit = objective_of(sheet.header, layer.metric).unit
+    statuses = sheet.rows["status"].reindex(cells.rows.ravel(), fill_value="")
     statuses = statuses.to_numpy(object).reshape(shape)
     failed = (statuses != "ok") & (cells.rows >= 0)
     could = np.isin(np.arange(failed.size), cell_numbers(sheet.possible, sheet.x, sheet.y))
     ground = np.where(failed, 1, np.where(could.reshape(shape) | (cells.rows >= 0), 0, np.nan))
 
-    def state(at: tuple[int, int]) -> str:
-        if math.isfinite(value := cells.values[at]):
-            several = f", of {cells.counts[at]:,} trials" * (int(cells.counts[at]) > 1)
-            return text(f"{name}: {objective.stated(value)}{several}")
-        return statuses[at] or ("not measured yet" if ground[at] == 0 else "no configuration")
-
-    xs, ys = ([text(f"{a.name}={s}") * bool(a.name) for s in a.labels] for a in (sheet.x, sheet.y))
-    grid: dict[str, Any] = {
-        "type": "heatmap",
-        "x": list(range(shape[1])),
-        "y": list(range(shape[0])),
-    }
-    grid |= dict.fromkeys(("xgap", "ygap"), int(max(shape) <= _MOST_GAPPED))
-    values = grid | {
-        "z": cells.values.tolist(),
-        "colorscale": _STOPS,
-        "reversescale": objective.direction == "min",  # so that brighter is always better
-        "showscale": span is not None,
-        "colorbar": _COLOUR_BAR | {"x": right},
+    states = np.where(ground == 0, "not measured yet", "no configuration").astype(object)
+    states[cells.rows >= 0] = statuses[cells.rows >= 0]
+    for at in map(tuple, np.argwhere(np.isfinite(cells.values))):
+        several = f", of {cells.counts[at]:,} configurations" * (int(cells.counts[at]) > 1)
+        states[at] = text(f"{layer.metric}: {stated(cells.values[at], unit)}{several}")
+    xs = [text(f"{sheet.x.name} {label}") for label in sheet.x.labels]
+    ys = [text(f", {sheet.y.name} {label}") * bool(sheet.y.name) for label in sheet.y.labels]
+    grid: Plain = {"type": "heatmap", "x": list(range(shape[1])), "y": list(range(shape[0]))}
+    grid["showscale"] = False
+    if ((ground >= 0) & ~np.isfinite(cells.values)).any():
+        behind = {"name": "ground", "z": _listed(ground), "zmin": 0, "zmax": 1, "hoverinfo": "skip"}
+        yield grid | behind | {"colorscale": [[0, _WAITING], [1, _SPOILT]]}
+    colours, (low, high) = colours_of(sheet, layer), layer.span or (0, 0)
+    yield grid | {
+        "name": "cells",
+        "z": _listed(cells.values),
+        "zmin": low - (low == high),
+        "zmax": high + (low == high),
+        "colorscale": [[i / (len(colours) - 1), colour] for i, colour in enumerate(colours)],
         "hovertext": [
-            [f"{x} {y}<br>{state((j, i))}" for i, x in enumerate(xs)] for j, y in enumerate(ys)
+            [f"{x}{y}<br>{state}" for x, state in zip(xs, row, strict=True)]
+            for y, row in zip(ys, states.tolist(), strict=True)
         ],
         "hoverinfo": "text",
     }
-    if span and span[0] < span[1]:
-        values |= {"zmin": span[0], "zmax": span[1]}
-    if shape[1] <= _MOST_WRITTEN and shape[0] <= 2 * _MOST_WRITTEN:
-        written = [[_short(value) for value in row] for row in cells.values]
-        values |= {"text": written, "texttemplate": "%{text}", "textfont": {"size": 10}}
-    behind = {"z": ground.tolist(), "zmin": 0, "zmax": 1, "showscale": False, "hoverinfo": "skip"}
-    up, across = np.nonzero(failed)
-    return [
-        grid | behind | {"colorscale": [[0, _WAITING], [1, _SPOILT]]},
-        values,
-        _points(across, up, {"symbol": "x", "color": FAILED, "size": 7}),
-    ]
+    if failed.any():
+        crosses = _points("failed", np.argwhere(failed)[:, ::-1].tolist())
+        yield crosses | {"marker": {"symbol": "x", "color": FAILED, "size": 8}}
 
 
-def _short(value: float) -> str:
-    if not math.isfinite(value):
-        return ""
-    for scale, prefix in (1e12, "T"), (1e9, "G"), (1e6, "M"):
-        if scale <= abs(value) < 999.5 * scale:
-            return f"{value / scale:.3g}{prefix}"
-    return number(value) if 1e3 <= abs(value) < 1e6 else f"{value:.3g}"
+def _listed(values: NDArray[np.float64]) -> Any:
+    """JSON has no NaN."""
+    return np.where(np.isfinite(values), values.astype(object), None).tolist()  # type: ignore[call-overload]
 
 
-def _marks(sheet: Sheet, path: pd.DataFrame | None) -> list[dict[str, Any]]:
-    def placed(frame: pd.DataFrame) -> tuple[Any, Any]:
-        numbers = cell_numbers(frame, sheet.x, sheet.y)
-        return np.divmod(numbers[numbers >= 0], max(len(sheet.x.groups), 1))[::-1]
+def _values(layer: Layer, unit: Unit, lower_is_brighter: bool) -> Plain:
+    values, (low, high) = layer.cells.values, layer.span or (0, 0)
+    written = np.isfinite(values) & (values.shape[1] <= _MOST_WRITTEN)
+    heights = (values[written] - low) / (high - low or 1)
+    brightness = 1 - heights if lower_is_brighter and low < high else heights
+    return _points("values", np.argwhere(written)[:, ::-1].tolist()) | {
+        "mode": "text",
+        "text": list(map(unit.digits, values[written])),
+        "textfont": {
+            "size": 10,
+            "color": np.where(brightness < _DARK_BELOW, "#fff", "#111").tolist(),
+        },
+    }
 
-    marks = []
+
+def _marks(sheet: Sheet, layer: Layer, path: pd.DataFrame | None) -> Iterator[Plain]:
+    """They sit off a cell's middle, which is left to its value."""
+    edged = {"color": "white", "line": {"color": "#111", "width": 1}}
     if path is not None:
-        x, y = placed(path)
-        dots = _points(x, y + _ABOVE_LABEL, {"color": "white", "size": 5, "line": {"width": 1}})
-        marks.append(dots | {"mode": "lines+markers", "line": {"color": _CURSOR, "width": 1}})
-    if config := sheet.view.config:
-        unmeasured = sheet.here.empty
-        x, y = placed(
-            with_launch_sizes(pd.DataFrame([config]), list(config)) if unmeasured else sheet.here
-        )
-        outline = _points(
-            np.add.outer(x, _SQUARE[1:]).ravel(), np.add.outer(y, _SQUARE[:-1]).ravel(), {}
-        )
-        marks.append(outline | {"mode": "lines", "line": {"color": _CURSOR, "width": 3}})
-    return marks
+        dots = _points("path", sheet.cells_of(path), (0, 0.25)) | {"marker": edged | {"size": 5}}
+        yield dots | {"mode": "lines+markers", "line": {"color": CURSOR, "width": 1}}
+    shared = sheet.shared[sheet.shared.index.isin(layer.cells.rows.ravel())]
+    if len(shared):
+        marker = edged | {"symbol": "triangle-up", "size": 15, "color": "#ffc933"}
+        sign = {"mode": "markers+text", "text": "!", "textfont": {"size": 10, "color": "#111"}}
+        yield _points("shared", sheet.cells_of(shared), (-0.3, 0.3)) | sign | {"marker": marker}
 
 
-def _points(x: Any, y: Any, marker: dict[str, Any]) -> dict[str, Any]:
-    points = {"type": "scatter", "mode": "markers", "hoverinfo": "skip", "marker": marker}
-    return points | {"x": x.tolist(), "y": y.tolist()}
+def _shapes(sheet: Sheet, layer: Layer) -> Iterator[Plain]:
+    """Lines between the cells, the sliders' frame, dotted if they have no trial, and the star."""
+    columns, rows = len(sheet.x.groups), len(sheet.y.groups)
+    if max(columns, rows) <= _MOST_GAPPED:  # Plotly's own gaps make a heatmap far slower to draw
+        lines = [f"M{x - 0.5},-0.5V{rows - 0.5}" for x in range(1, columns)]
+        lines += [f"M-0.5,{y - 0.5}H{columns - 0.5}" for y in range(1, rows)]
+        line = {"color": "white", "width": 1}
+        yield {"type": "path", "name": "gaps", "path": "".join(lines), "line": line, "opacity": 1}
+    if sheet.cursor:
+        line = {"color": CURSOR, "width": 3, "dash": "dot" if sheet.here.empty else "solid"}
+        yield _frame("sliders", sheet.cursor) | {"line": line}
+    font = {"size": 14, "color": "white", "shadow": ", ".join(["0 0 1.5px #000"] * 4)}
+    star = {"text": "★", "font": font, "textposition": "top right", "padding": 0}
+    star |= {"xanchor": "center", "yanchor": "middle"}
+    for cell in layer.best:
+        line = {"color": "#111", "width": int(cell != sheet.cursor)}
+        yield _frame("best", cell) | {"line": line, "label": star}
+
+
+def _frame(name: str, cell: Cell) -> Plain:
+    x, y = cell
+    corners = {"x0": x - 0.47, "x1": x + 0.47, "y0": y - 0.47, "y1": y + 0.47}
+    return {"type": "rect", "name": name, "opacity": 1} | corners
+
+
+def _points(name: str, cells: Sequence[Cell], offset: tuple[float, float] = (0, 0)) -> Plain:
+    x, y = ([cell[axis] + offset[axis] for cell in cells] for axis in (0, 1))
+    return {"type": "scatter", "name": name, "mode": "markers", "hoverinfo": "skip", "x": x, "y": y}

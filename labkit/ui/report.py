@@ -17,11 +17,12 @@ from labkit.search.plan import STRATEGIES
 from labkit.search.sizes import size_names
 from labkit.search.standings import ranking
 from labkit.search.tuned import Tuned, judge
-from labkit.ui.figure import CONFIG, Figure, labelled, number, origin_of
+from labkit.ui.figure import CONFIG, Figure, labelled, origin_of
 from labkit.ui.heatmap import heatmaps
 from labkit.ui.patterns import factors_figure
 from labkit.ui.search import best_so_far, search_path
-from labkit.ui.view import MODELLED, first_metrics, varying
+from labkit.ui.viewpoint import MODELLED, first_metrics, varying
+from labkit.ui.wording import number
 
 OPENING = '<!doctype html>\n<html lang="en"><head><meta name="generator" content="labkit">'
 _LEADERS = 10

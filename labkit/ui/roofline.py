@@ -7,7 +7,8 @@ import numpy as np
 from labkit.analysis.roofline import Place, Roof, place_of
 from labkit.errors import LabError
 from labkit.experiment import Header, Trial
-from labkit.ui.figure import COLOURS, FAINT, INK, Figure, new_figure, number, origin_of, text
+from labkit.ui.figure import COLOURS, FAINT, INK, Figure, new_figure, origin_of, text
+from labkit.ui.wording import number
 
 _OURS = ("solid", "dash", "dot")
 _DASHES = ("dash", "dot", "dashdot", "longdash")

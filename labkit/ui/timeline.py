@@ -10,7 +10,7 @@ _HEIGHT, _ROOM = 360, 220
 
 def timeline_figure(timeline: Timeline, subtitle: str) -> Figure:
     what, lanes = timeline.interval_name, timeline.lanes
-    title = f"{timeline.count:,} {what}s on {lanes} {timeline.lane_name}s; white is idle"
+    title = f"{timeline.count:,} {what}s on {lanes} {timeline.lane_name}s; a gap is idle"
     if len(timeline.lane) < timeline.count:
         title += f" (neighbouring {what}s are joined)"
     scale, unit = (1e3, "ms") if max(timeline.end_us, default=0) > 1e4 else (1, "µs")

@@ -56,10 +56,13 @@ def serve(tmp_path_factory):
             "c.LabApp.extension_manager = 'readonly'\n"
             "c.LabApp.check_for_updates_class = 'jupyterlab.NeverCheckForUpdate'\n"
         )
+        settings = home / "CONFIG_DIR/lab/user-settings/@jupyterlab/apputils-extension"
+        settings.mkdir(parents=True)
+        (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false"}')
         with (home / "log").open("w") as log:
             process = psutil.Popen(
                 [sys.executable, "-m", *command(home / "notebooks", port)],
-                env=os.environ | environment | {"JUPYTER_TOKEN": token},
+                env=os.environ | environment | {"JUPYTER_TOKEN": token, "PATH": os.defpath},
                 stdout=log,
                 stderr=subprocess.STDOUT,
             )

@@ -3,125 +3,183 @@
 import re
 import statistics
 import time
+from pathlib import Path
 
 import pytest
 
+import labkit
 from labkit.cli.lab import copy_notebooks
+from tests.ui.browsing import button, check, click_cell, settled, shown, slider
 
 pytestmark = pytest.mark.browser
 
 RECORDED = "import labkit\nlabkit.panel('sincos', {'size': 320, 'loops': 1}, source='recorded')"
-LIVE = (
-    "import labkit\npanel = labkit.panel('sincos', {'size': 64}, device='cpu', fold='best')\npanel"
-)
-CELLS = "JSON.stringify(document.querySelector('.labkit-panel .js-plotly-plot')?.data?.[1].z)"
-# From the key going down to the frame after Plotly has drawn.
-DELAY = """() => { window.delay = new Promise(resolve => {
-    const plot = document.querySelector('.labkit-panel .js-plotly-plot');
-    document.addEventListener('keydown', () => {
-        const start = performance.now();
-        plot.once('plotly_afterplot', () =>
-            requestAnimationFrame(() => resolve(performance.now() - start)));
+LIVE = "import labkit\nlabkit.panel('sincos', {'size': 64}, device='cpu', fold='best'%s)"
+SWEEPING = re.compile(r"Sweeping: \d+ of 3,7\d\d, .* left")
+# From the key going down to the frame after the last heatmap has been drawn.
+DELAY = """panel => { window.delay = new Promise(resolve => {
+    document.addEventListener('keydown', ({timeStamp}) => {
+        const observer = new MutationObserver(() => {
+            if (panel.ariaBusy == 'true') return;
+            observer.disconnect();
+            requestAnimationFrame(() => resolve(performance.now() - timeStamp));
+        });
+        observer.observe(panel, {attributeFilter: ['aria-busy']});
     }, {once: true, capture: true});
 }) }"""
-
-
-def handle(page, name):
-    label = page.locator("label", has_text=re.compile(f"^{name}$"))
-    return page.locator(".widget-slider", has=label).locator(".noUi-handle")
-
-
-def changed_cells(page, before):
-    page.wait_for_function(f"before => {CELLS} && {CELLS} != before", arg=before)
-    return page.evaluate(CELLS)
+# Parts that stick out of the panel or lie over another, and heatmaps that do not fill their box.
+MISPLACED = """panel => {
+    const parts = [...panel.querySelectorAll(
+        'button, select, input, .lk-slider span, .lk-card, .lk-scale, .lk-cells')];
+    const box = part => part.getBoundingClientRect(), whole = box(panel);
+    const meet = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
+        && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 1;
+    const unfilled = part => part.figure
+        && Math.abs(box(part.querySelector('.main-svg')).width - box(part).width) > 2;
+    return parts.filter(part => box(part).right > whole.right || unfilled(part)
+        || parts.some(other => other != part && meet(box(part), box(other)))
+    ).map(part => part.outerHTML.slice(0, 80));
+}"""
 
 
 def workers(lab):
     return [p for p in lab.process.children(recursive=True) if "worker" in " ".join(p.cmdline())]
 
 
-def test_a_slider_changes_the_heatmap_a_click_opens_the_detail_and_a_reload_keeps_both(
-    run_notebook,
-):
+def test_the_keyboard_opens_and_pins_a_cell_and_a_reload_keeps_it_all(run_notebook):
     page = run_notebook(RECORDED)
-    first = changed_cells(page, None)
-    handle(page, "bz").press("ArrowRight")
-    second = changed_cells(page, first)
+    first = shown(page)
+    for key in ("ArrowLeft", "Enter"):
+        page.get_by_role("application").first.press(key)
+        second = shown(page)
+    assert second["sliders"] != first["sliders"]
+    assert check(second, labkit.recorded("sincos-block-shapes"))
+    button(page, "Pin").press("Enter")
+    page.get_by_role("tab", name="Roofline").press("Enter")
+    slider(page, "bz").press("ArrowRight")
+    third = shown(page)
 
-    frame = page.locator(".labkit-panel .scatterlayer .js-line").first.bounding_box()
-    page.mouse.click(frame["x"] + frame["width"] / 2, frame["y"] + frame["height"] / 2)
-    page.locator(".labkit-detail pre.launch", has_text="one_loop[").wait_for()
-    page.locator(".labkit-detail .gtitle", has_text="blocks on 132 SMs").wait_for()
-
-    page.evaluate("jupyterapp.commands.execute('docmanager:save')")
+    page.evaluate("jupyterapp.shell.currentWidget.context.save()")
     page.reload()
-    assert changed_cells(page, None) == second
-    page.locator(".labkit-detail pre.launch").wait_for()
-    assert not page.locator(".labkit-error").count()
+    assert shown(page) == third
+    assert page.locator(".lk-paper .legendtext", has_text="this trial").count() == 2
+    assert {"bz 1", "bz 2"} <= set(page.locator(".lk-chips mark").all_text_contents())
 
 
-def test_a_sweep_fills_in_stop_stops_and_a_restart_leaves_no_worker(
+def test_it_fits_every_width_and_its_buttons_save_and_copy(run_notebook, lab):
+    page = run_notebook(RECORDED)
+    settled(page).get_by_text("Settings").click()
+    for width in (600, 1800, 800, 1366):
+        page.set_viewport_size({"width": width, "height": 900})
+        page.wait_for_function(
+            f"panel => !({MISPLACED})(panel).length", arg=settled(page).element_handle()
+        )
+
+    page.context.grant_permissions(["clipboard-read"])
+    button(page, "Copy Python").click()
+    assert "source='sincos-block-shapes'" in page.evaluate("navigator.clipboard.readText()")
+    button(page, "Save results").click()
+    page.get_by_text("Saved 4,025 trials as sincos-1.jsonl").wait_for()
+    assert len(labkit.load(lab.folder / "sincos-1.jsonl")) == 4025
+
+
+def test_a_users_names_stay_text(run_notebook, tmp_path):
+    (log := tmp_path / "log.csv").write_text("<img src=x>,b,time\n1,<b>,1\n2,<i>,2\n")
+    page = run_notebook(f"import labkit\nlabkit.panel('{log}')")
+    settled(page)
+    click_cell(page, 0.2, 0.2)
+    page.locator(".lk-chips", has_text="<img src=x> 1").wait_for()
+    assert page.locator(".lk-cells .xtitle").first.text_content() == "<img src=x>"
+    assert not page.locator(".labkit-panel img").count()
+
+
+def test_a_sweep_leaves_the_notebook_free_and_ends_when_its_cell_runs_again(
     run_notebook, lab, wait_until_gone
 ):
-    page = run_notebook(LIVE, "print('free', 6 * 7)")
-    page.get_by_text("At the sliders:").wait_for()
-    first = changed_cells(page, None)
-    page.get_by_role("button", name="Sweep", exact=True).click()
-    page.get_by_text(re.compile(r"Sweeping: \d+ of 3,730, .* left")).wait_for()
-    changed_cells(page, first)
-
+    page = run_notebook(LIVE % "", "print('free', 6 * 7)")
+    button(page, "Sweep").click()
+    page.get_by_text(SWEEPING).wait_for()
     page.locator(".jp-CodeCell .cm-content").nth(1).fill("print('free', 7 * 7)")
     page.keyboard.press("Control+Enter")
     page.get_by_text("free 49").wait_for()
 
-    page.get_by_role("button", name="Stop", exact=True).click()
+    button(page, "Stop").click()
     page.get_by_text("Stopped after").wait_for()
-    page.locator("button:disabled", has_text="Stop").wait_for()
-    stopped = page.evaluate(CELLS)
-    time.sleep(2)
-    assert page.evaluate(CELLS) == stopped
+    button(page, "Tune").click()
+    page.get_by_text(re.compile(r"Tuning: \d+ of 40")).wait_for()
+    (old,) = workers(lab)
+    page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
+    wait_until_gone([old])
+    page.get_by_text("best of 1").first.wait_for()
+    assert len(workers(lab)) == 1
 
-    handle(page, "loops").press("ArrowLeft")
-    changed_cells(page, stopped)
-    page.get_by_text("At the sliders:").wait_for()
+
+def test_a_restart_during_a_sweep_blames_no_trial_and_leaves_no_worker(
+    run_notebook, lab, wait_until_gone, tmp_path
+):
+    page = run_notebook(LIVE % f", out='{tmp_path}/run.jsonl'")
+    button(page, "Sweep").click()
+    page.get_by_text(SWEEPING).wait_for()
     left = workers(lab)
     assert left
     page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
     wait_until_gone(left)
+    assert set(labkit.load(tmp_path / "run.jsonl").frame["status"]) == {"ok"}
 
 
 def test_each_step_of_a_slider_is_drawn(run_notebook):
     """The delay is reported, and not judged: run with -rP to read it."""
     page = run_notebook(RECORDED)
-    seen, delays = [changed_cells(page, None)], []
+    seen, delays = [shown(page)], []
     for key in ["ArrowRight"] * 5 + ["ArrowLeft"] * 5 + ["ArrowRight"] * 5:
         time.sleep(0.6)
-        page.evaluate(DELAY)
-        handle(page, "bz").press(key)
+        settled(page).evaluate(DELAY)
+        slider(page, "bz").press(key)
         delays.append(page.evaluate("window.delay"))
-        seen.append(changed_cells(page, seen[-1]))
-    assert seen[10] == seen[0]
+        seen.append(shown(page))
+        assert seen[-1]["sliders"] != seen[-2]["sliders"]
     print(
         f"slider to picture: median {statistics.median(delays):.0f} ms, most {max(delays):.0f} ms"
     )
 
 
-def test_a_figure_is_interactive_before_the_mouse_reaches_it(run_notebook):
+def test_a_figure_is_interactive_at_once_and_outlasts_a_resize(run_notebook):
     page = run_notebook("from labkit.workloads.overview import overview\noverview()")
-    page.locator(".js-plotly-plot .legendtext", has_text="sincos").first.wait_for()
+    legend = page.locator(".js-plotly-plot .legendtext", has_text="sincos").first
+    legend.wait_for()
+    page.set_viewport_size({"width": 800, "height": 900})
+    page.wait_for_function("document.querySelector('.js-plotly-plot .main-svg').clientWidth < 800")
+    assert legend.is_visible()
 
 
-def test_lessons_run_as_an_app(serve, page):
+def test_labkit_is_on_the_path_of_a_terminal(run_notebook, lab):
+    page = run_notebook("1")
+    page.evaluate(
+        "async () => { window.shell = await jupyterapp.serviceManager.terminals.startNew() }"
+    )
+    page.wait_for_function("shell.connectionStatus == 'connected'")
+    page.evaluate("""() => {
+        shell.messageReceived.connect((_, {content}) => (window.heard += content));
+        shell.send({type: 'stdin', content: ['labkit --help; echo status=$?\\r']});
+    }""")
+    page.wait_for_function("/status=\\d/.test(window.heard)")
+    assert "status=0" in page.evaluate("heard")
+
+
+def test_lessons_run_as_an_app_that_asks_for_no_editing(serve, page, monkeypatch):
     def voila(folder, port):
         copy_notebooks(folder)
         return ["voila", folder, "--no-browser", "--Voila.ip=127.0.0.1", f"--port={port}"]
 
+    monkeypatch.chdir(Path(__file__).parents[2])  # for voila.json
     app = f"{serve(voila).url}/voila/render"
-    page.goto(f"{app}/00-start-here.ipynb", wait_until="commit")
-    first = changed_cells(page, None)
-    handle(page, "bz").first.press("ArrowRight")
-    assert changed_cells(page, first) != first
-    assert not page.get_by_text("import labkit").count()
-
     page.goto(f"{app}/11-overview.ipynb", wait_until="commit")
     page.locator(".js-plotly-plot .legendtext", has_text="sincos").first.wait_for()
+    page.get_by_text("from labkit.workloads.overview import").wait_for()
+    assert not page.get_by_text("for your own machine's ceilings").count()
+
+    page.goto(f"{app}/00-start-here.ipynb", wait_until="commit")
+    first = shown(page)
+    slider(page, "bz").press("ArrowRight")
+    assert shown(page)["sliders"] != first["sliders"]
+    assert not button(page, "Save results").count()

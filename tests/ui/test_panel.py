@@ -1,7 +1,10 @@
-"""The panel through its widgets, without a browser."""
+"""`labkit.panel` with its threads and workers, and no browser."""
 
-import itertools
-import json
+import random
+import subprocess
+import sys
+import threading
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +12,14 @@ import psutil
 import pytest
 
 import labkit
+from labkit.devices import discovery
 from labkit.errors import LabError
-from labkit.experiment import METRICS, DeviceRecord, Header, Results, Trial
-from labkit.experiment.results_writer import ResultsWriter
-
-HOSTILE = "<img src=x> $a$ %{x}"
+from labkit.experiment import LiveRunner, Results, Trial
+from labkit.experiment.header import measured_header
+from labkit.experiment.registry import find_experiment
+from labkit.experiment.results_file import write_results
+from labkit.ui.panel.snippet import python_of
+from tests.ui.toys import said, toy
 
 
 @pytest.fixture
@@ -22,181 +28,217 @@ def panel():
 
     def make(*arguments, **options):
         made.append(labkit.panel(*arguments, **options))
-        return made[-1].wait()
+        return made[-1]
 
     yield make
     for each in made:
         each.close()
 
 
-def toy(names=("a", "b", "c")):
-    """time is 100 a + 10 b + c. Nothing was run at (3, 2, c), and (1, 2, c) is wrong."""
-    header = Header("toy", names, METRICS, DeviceRecord("abacus"), axes=names[:2], shown=["time"])
-    return Results(header).extend(
-        Trial(dict(zip(names, (a, b, c), strict=True)), "wrong", message="off by one")
-        if (a, b) == (1, 2)
-        else Trial(dict(zip(names, (a, b, c), strict=True)), "ok", {"time": 100 * a + 10 * b + c})
-        for a, b, c in itertools.product((1, 2, 3), (1, 2), (1, 2, 7))
-        if (a, b) != (3, 2)
-    )
+def do(panel, action, **arguments):
+    panel._session.send(action, **arguments)
+    return panel.wait()._session.view
 
 
 def slide(panel, **values):
     for name, value in values.items():
-        panel._controls._sliders[name].value = value
-        panel.wait()
+        view = do(panel, "slide", name=name, label=str(value))
+    return view
 
 
-def sliders(panel):
-    return {name: slider.value for name, slider in panel._controls._sliders.items()}
-
-
-def drawn(panel):
-    return json.loads(panel.wait()._plot.figure)
-
-
-def cells(panel, side=0):
-    return [trace["z"] for trace in drawn(panel)["data"] if "hovertext" in trace][side]
-
-
-def click(panel, column, row):
-    panel._plot._heard(None, {"click": [0, column, row]}, [])
-    panel.wait()
-
-
-@pytest.mark.parametrize(
-    ("fold", "c", "words"),
-    [("held", 7, "Held: c=7."), ("best", 1, "Best over c."), ("median", 2, "Median over c.")],
-)
-def test_hidden_parameters_are_folded_as_the_subtitle_says(panel, fold, c, words):
-    shown = panel(toy(), fold=fold)
-    slide(shown, c=7)
-    assert cells(shown) == [[110 + c, 210 + c, 310 + c], [None, 220 + c, None]]
-    assert drawn(shown)["layout"]["title"]["subtitle"]["text"] == f"Recorded on abacus. {words}"
-
-
-def test_a_failed_cell_differs_from_an_empty_one_and_says_why(panel):
-    shown = panel(toy())
-    ground, _, crosses, _ = drawn(shown)["data"]
-    assert (ground["z"][1], crosses["x"], crosses["y"]) == ([1, 0, None], [0], [1])
-    click(shown, 0, 1)
-    assert "wrong: off by one" in shown._point.value
-
-
-def test_sliders_snap_to_what_was_recorded(panel):
-    shown = panel(toy())
-    slide(shown, a=2, b=2, c=7)
-    slide(shown, a=3)
-    assert sliders(shown) == {"a": 3, "b": 1, "c": 7}
-
-
-def test_asking_for_the_other_axis_swaps_them(panel):
-    shown = panel(toy())
-    shown._controls.x.value = "b"
-    assert cells(shown) == [[111, None], [211, 221], [311, None]]
-
-
-def test_tuning_draws_its_path_and_goes_to_the_winner(panel):
-    shown = panel(toy())
-    shown._controls.tune.click()
-    path = next(t for t in drawn(shown)["data"] if t.get("mode") == "lines+markers")
-    assert len(path["x"]) == 15
-    assert sliders(shown) == {"a": 1, "b": 1, "c": 1}
-    assert "Best time: 111 ms" in shown._notes.value
-
-
-def test_a_users_names_stay_text(panel):
-    shown = panel(toy((HOSTILE, "b", "c")))
-    click(shown, 0, 0)
-    for markup in (shown._plot.figure, shown._detail._numbers.value):
-        assert "<img" not in markup.replace("\\u003c", "<")
-    assert drawn(shown)["layout"]["xaxis"]["title"]["text"].startswith("&lt;img src=x&gt; &#36;a")
-
-
-def test_a_growing_file_is_followed_from_its_header_on(panel, tmp_path):
-    results = toy()
-    writer = ResultsWriter(tmp_path / "run.jsonl", results.header)
-    shown = panel(tmp_path / "run.jsonl")
-    assert "no trials yet" in shown._point.value
-    for trial in results.trials():
-        writer.append(trial)
-    shown._session.refresh()
-    assert cells(shown)[0] == [111, 211, 311]
-
-
-def test_a_live_panel_measures_follows_and_names_broken_rules(panel, tmp_path):
-    options = {"device": "cpu", "out": tmp_path / "run.jsonl"}
-    shown = panel("sincos", {"size": 32, "bx": [32, 64, 1024], "by": [1, 2]}, **options)
-    assert "sm_efficiency is missing: a CPU has no" in shown._notes.value
-    slide(shown, bx=32, by=2)
-    assert sliders(shown).items() >= {"gx": 16, "gy": 1, "gz": 1}.items()
-    assert "At the sliders: time" in shown._point.value
-
-    slide(shown, bx=1024)
-    assert "the block has 2,048 threads, and the most is 1024" in shown._point.value
-    slide(shown, bx=32)
-    shown._controls.follow.value = False
-    slide(shown, bx=64)
-    assert "the work needs 1,024: that is 8 blocks" in shown._point.value
-
-    shown.sweep()
-    assert [[value is not None for value in row] for row in cells(shown)] == [[1, 1, 1], [1, 1, 0]]
-    assert set(shown.results.frame["status"]) == {"ok"}
-
-    again = panel("sincos", {"size": 32, "bx": [32, 64, 1024], "by": [1, 2]}, **options)
-    assert len(again.results) == len(shown.results) == 5
-    again.close()
-    assert not [child for child in psutil.Process().children() if "worker" in str(child.cmdline())]
-
-
-def test_stop_ends_a_kernel_that_hangs(panel):
-    hangs = "__kernel void k(__global volatile int *a) { while (HANG && !a[0]) a[1]++; }"
-    experiment = labkit.kernel(
-        code=hangs,
+def user_kernel(body, **parameters):
+    return labkit.kernel(
+        code=f"__kernel void k(__global volatile int *a) {{\n{body}\n}}",
         arguments={"a": np.zeros(2, np.int32)},
-        parameters={"HANG": [0, 1]},
+        parameters=parameters,
         block=1,
         threads=1,
     )
-    shown = labkit.panel(experiment, {"HANG": 1}, device="cpu")
-    while not shown._session.jobs.wait(5):
-        shown._controls.stop.click()
-    assert len(shown.results) == 0
-    slide(shown, HANG=0)
-    assert shown.results.frame["status"].tolist() == ["ok"]
-    shown.close()
 
 
-def test_a_recorded_cell_opens_all_of_its_detail(panel):
-    shown = panel("sincos", {"size": 320, "loops": 1}, source="recorded")
-    slide(shown, bx=32, by=2, bz=1)
-    click(shown, *(round(drawn(shown)["data"][3][axis][0]) for axis in "xy"))
-    detail = shown._detail
-    assert "one_loop[(1600, 1, 1), (32, 2, 1)]" in detail._numbers.value
-    assert "def one_loop" in detail._source.value
-    titles = [json.loads(plot.figure)["layout"]["title"]["text"] for plot in detail._plots]
-    assert titles[0] == "Under the roofline"
-    assert titles[1].startswith("1,600 blocks on 132 SMs")
-    assert titles[2].endswith("fetches 32 × 32 bytes, and uses 12%")
+@pytest.mark.slow
+def test_a_live_panel_measures_follows_and_names_broken_rules(panel, tmp_path):
+    parameters = {"size": 32, "bx": [32, 64, 1024], "by": [1, 2]}
+    shown = panel("sincos", parameters, device="cpu", out=tmp_path / "run.jsonl")
+    view = slide(shown, bx=32, by=2)
+    assert "sm_efficiency is missing: a CPU has no" in said(view, "notes")[0]
+    assert view.config.items() >= {"gx": 16, "gy": 1, "gz": 1}.items()
+    assert view.readings[0].value > 0
+
+    assert "the block has 2,048 threads, and the most" in said(slide(shown, bx=1024), "failure")[0]
+    slide(shown, bx=32)
+    do(shown, "choose", follow=False)
+    assert "the work needs 1,024: that is 8 blocks" in said(slide(shown, bx=64), "failure")[0]
+
+    values = shown.sweep().wait()._session.view.sheet.layers[0].cells.values
+    assert np.isfinite(values).tolist() == [[1, 1, 1], [1, 1, 0]]
+
+    again = panel("sincos", parameters, device="cpu", out=tmp_path / "run.jsonl").wait()
+    assert len(again.results) == len(shown.results) == 5
 
 
+@pytest.mark.slow
+def test_the_first_exercise_on_launch_grids_can_be_done(panel):
+    parameters = {"size": 64, "loops": [0, 1], "by": 1, "bz": 1}
+    shown = panel("sincos", parameters, device="cpu", x="bx", y="loops")
+    stops = {each.name: each.stops for each in slide(shown, loops=1).sliders}
+    view = slide(shown, size=100)
+    assert "Use fit=cover" in view.violation
+    assert {each.name: each.stops for each in view.sliders}["bx"] == stops["bx"]
+    assert slide(shown, fit="cover").point.trial.status == "ok"
+    do(shown, "choose", follow=False)
+    assert "the work needs 10,000" in slide(shown, bx=32).violation
+
+
+@pytest.mark.slow
+def test_stop_ends_a_kernel_that_hangs(panel):
+    hangs = user_kernel("while (HANG && !a[0]) a[1]++;", HANG=[0, 1])
+    shown = panel(hangs, device="cpu", at={"HANG": 0}).wait()
+    shown._session.send("slide", name="HANG", label="1")
+    while shown._session.view.config != {"HANG": 1}:
+        time.sleep(0.05)
+    assert "Not measured." in said(do(shown, "stop"), "headline")[0]
+    assert shown.results.frame["HANG"].tolist() == [0]
+
+
+@pytest.mark.slow
+def test_a_real_compile_error_shows_its_line(panel):
+    view = panel(user_kernel("a[0] = oops + A;", A=[1]), device="cpu").wait()._session.view
+    assert said(view, "quoted") == ["kernel.cl, line 2 a[0] = oops + A;"]
+
+
+@pytest.mark.slow
+def test_fifty_panels_leave_no_thread_or_process():
+    def alive():
+        return set(threading.enumerate()), set(psutil.Process().children(recursive=True))
+
+    before, chance = alive(), random.Random(0)
+    for turn in range(50):
+        shown = (
+            labkit.panel("sincos", {"size": 32}, device="cpu")
+            if turn % 5 == 0
+            else labkit.panel(toy())
+        )
+        shown.sweep()
+        time.sleep(chance.choice([0, 0, 0.05, 0.3]))
+        shown.close()
+    assert all(now <= earlier for now, earlier in zip(alive(), before, strict=True))
+
+
+@pytest.mark.slow
+def test_quick_changes_of_source_end_where_they_began(panel):
+    shown, chance = panel("sincos", {"size": 64}, source="recorded"), random.Random(0)
+    first = slide(shown, bz=4)
+    for _ in range(60):
+        shown._session.send("switch", source=chance.randrange(len(first.sources)))
+        time.sleep(chance.choice([0, 0.02]))
+        assert not shown._session.view.error
+    last = do(shown, "switch", source=first.sources.index(first.source))
+    assert (last.sliders, last.point.trial) == (first.sliders, first.point.trial)
+
+
+@pytest.mark.slow
 def test_every_source_and_axis_can_be_shown(panel):
     shown = panel("sincos", source="recorded")
-    menus = shown._controls
-    for label, source in menus.source.options:
-        menus.source.value = source
-        subtitle = drawn(shown)["layout"]["title"]["subtitle"]["text"]
-        assert subtitle.startswith(label.partition(":")[0].replace("Live", "Measured"))
-        assert "has changed" not in shown._notes.value
+    for number, source in enumerate(shown._session.view.sources):
+        view = do(shown, "switch", source=number)
+        origin = source.label.partition(":")[0].replace("Live", "Measured").lower()
+        assert said(view, "badge")[0].startswith(origin)
+        assert not view.caveat
         for name in ("blocks", "gx", "size", "threads_per_block"):
-            menus.x.value = name
-            assert any(value is not None for row in cells(shown) for value in row)
+            assert np.isfinite(do(shown, "look", x=name).sheet.layers[0].cells.values).any()
+
+
+@pytest.mark.parametrize("of_results", [False, True])
+def test_the_copied_python_makes_the_same_view(panel, of_results):
+    mine = labkit.recorded("sincos-sizes")
+    what, options = (mine, {}) if of_results else ("sincos", {"source": "sincos-sizes"})
+    shown = panel(what, {"loops": 0, "size": range(64, 200, 32)}, **options)
+    slide(shown, size=96, loops=1, bx=96)
+    view = do(shown, "look", x="threads_per_block", y="size", fold="median", metrics=["time"])
+    names = {"labkit": type("module", (), {"panel": panel}), "mine": mine}
+    again = eval(python_of(view, {id(mine): "mine"}), names)._session.view
+    assert (again.sheet.viewpoint, again.sliders) == (view.sheet.viewpoint, view.sliders)
+    np.testing.assert_equal(again.sheet.layers[0].cells.values, view.sheet.layers[0].cells.values)
 
 
 def test_a_recording_of_another_kernel_is_marked(panel):
     results = labkit.recorded("sincos-talk-rows")
     results.header = replace(results.header, kernel_hash="older")
-    assert "The kernel has changed since" in panel(results)._notes.value
+    assert "The kernel has changed since" in said(panel(results)._session.view, "warning")[0]
+
+
+def test_a_wait_for_the_device_is_shown_while_it_lasts(panel, monkeypatch):
+    free = threading.Event()
+
+    def measure(runner, config, **options):
+        runner.waiting = "Another process has the device."
+        free.wait()
+        runner.waiting = ""
+        return Trial(config, "ok", {"time": 1})
+
+    without_a_worker(monkeypatch, measure)
+    shown = panel("sincos", device="cpu")
+    while not shown._session.view.caveat:
+        time.sleep(0.05)
+    assert said(shown._session.view, "warning") == ["Another process has the device."]
+    free.set()
+    assert said(shown.wait()._session.view, "warning") == []
+
+
+def without_a_worker(monkeypatch, measure):
+    def header(runner):
+        known = runner.experiment, runner.space, runner.device
+        return measured_header(*known, None, runner.settings, {})
+
+    monkeypatch.setattr(LiveRunner, "header", property(header))
+    monkeypatch.setattr(LiveRunner, "measure", measure)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "options", "experiment", "origin"),
+    [
+        ({}, {}, "lu-gpu", "measured"),
+        ({"n": 2048, "batch": [1, 4]}, {"device": "gpu"}, "lu-gpu", "measured"),
+        ({}, {"device": "cpu"}, "lu", "measured"),
+        ({"runtime": "dask"}, {}, "lu", "recorded"),
+        ({"runtime": "dask"}, {"source": "live"}, "lu", "measured"),
+        ({}, {"source": "lu-native"}, "lu", "recorded"),
+        ({}, {"out": "begun-on-the-cpu.jsonl"}, "lu", "measured"),
+    ],
+)
+def test_lu_is_live_on_a_gpu_unless_the_cpus_is_asked_for(
+    panel, monkeypatch, tmp_path, cpu, parameters, options, experiment, origin
+):
+    without_a_worker(monkeypatch, lambda _, config, **options: Trial(config, "ok", {"time": 1}))
+    monkeypatch.chdir(tmp_path)
+    write_results(
+        Results(LiveRunner(find_experiment("lu")).header), tmp_path / "begun-on-the-cpu.jsonl"
+    )
+    limits = labkit.recorded("sincos-talk-rows").header.device.limits
+    gpu = replace(
+        cpu.info, id="cuda:0", name="NVIDIA H200", backend="cuda", kind="gpu", limits=limits
+    )
+    for module in (discovery, labkit.api.panels):
+        monkeypatch.setattr(module, "list_devices", lambda: (gpu, cpu.info))
+    view = panel("lu", parameters, **options).wait()._session.view
+    assert (view.header.experiment, view.header.origin) == (experiment, origin)
+    assert "batch" in [slider.name for slider in view.sliders]
+
+
+@pytest.mark.gpu
+def test_lu_is_measured_on_the_gpu(panel):
+    view = panel("lu", {"n": 2048}).wait()._session.view
+    assert (view.header.device.kind, view.point.trial.status) == ("gpu", "ok")
+
+
+@pytest.mark.slow
+def test_the_state_runs_without_jupyter_or_plotly():
+    absent = (
+        "import sys, runpy; sys.modules.update(dict.fromkeys(['IPython', 'ipywidgets', 'plotly']))"
+    )
+    script = f"{absent}; runpy.run_module('labkit.bench.slider', run_name='__main__')"
+    assert "over 15 moves" in subprocess.check_output([sys.executable, "-c", script], text=True)
 
 
 @pytest.mark.parametrize(
@@ -210,6 +252,8 @@ def test_a_recording_of_another_kernel_is_marked(panel):
         ({}, {"fold": "mean"}, "unknown fold 'mean'"),
         ({}, {"source": "tape"}, "unknown source 'tape'"),
         ({}, {"device": "cuda:99"}, "no device matches"),
+        ({}, {"source": "live", "at": {"bw": 1}}, "unknown parameter 'bw'"),
+        ({}, {"source": "recorded", "at": {"bx": 7}}, "no trial has bx=7"),
     ],
 )
 def test_bad_input_names_the_cause(parameters, options, words):

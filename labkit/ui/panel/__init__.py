@@ -1,1 +1,4 @@
-"""The panel. `session` holds its state and needs no browser; `widgets` shows a session."""
+"""The panel. Events go to a `session`, whose `state` makes a `view`, which `page` lays out.
+
+Everything up to the view works without Jupyter or Plotly.
+"""

@@ -1,160 +1,154 @@
 """The panel's sliders, menus and buttons."""
 
-import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any
+import math
+from collections.abc import Iterator, Sequence
 
-import ipywidgets
+from labkit.experiment.results import FACTORS
+from labkit.search.sizes import size_names
+from labkit.ui.panel.markup import Node, button, menu, node, sends
+from labkit.ui.panel.view import MOST_BUDGET, Slider, View
+from labkit.ui.viewpoint import followers
+from labkit.ui.wording import counted, joined
 
-from labkit.analysis.folding import FOLDS
-from labkit.experiment import Value
-from labkit.ui.panel.session import Session
-from labkit.ui.view import MODELLED, View, followers
-
-_FOLD_WORDS = ("held at the sliders", "best of them", "median of them")
-_MOST_STOPS = 2000
-_LABEL = {"description_width": "initial"}
+_FOLDS = [("held at the sliders", "held"), ("their best", "best"), ("their median", "median")]
+_SHAPES = {"Block": ("threads_per_block", "thread"), "Grid": ("blocks", "block")}
+_MOST_TICKS, _TALL = 20, 3
 
 
-def _row(*children: Any) -> Any:
-    return ipywidgets.Box(children, layout={"flex_flow": "row wrap", "align_items": "center"})
+def slider_groups(view: View) -> Iterator[Node]:
+    """The problem, the block, the grid and the rest."""
+    about, names = view.header.space, list(view.config)
+    sizes = size_names(view.header)
+    groups = {"Problem": [n for n in names if n in sizes or about.get(n, {}).get("setup")]}
+    for title, (product, _) in _SHAPES.items():
+        groups[title] = [n for spelling in FACTORS[product] for n in spelling if n in names]
+    groups["Tuning"] = names
+    left = {slider.name: slider for slider in view.sliders}
+    for title, members in groups.items():
+        if sliders := [left.pop(name) for name in members if name in left]:
+            product = _product(view, title, members, alone=not groups["Block"])
+            yield node(
+                "div.group",
+                node("div.name", title, node("span.product", product)),
+                node("div.sliders", *(_slider(each, view) for each in sliders)),
+                role="group",
+                aria_label=title,
+                style=f"--columns: {math.ceil(len(sliders) / _TALL)}",
+            )
 
 
-class Controls:
-    """They tell the session what the user does. `mirror` shows what the session then holds."""
+def _product(view: View, title: str, names: Sequence[str], alone: bool) -> str:
+    """What was launched, where that is known; a kernel need not launch the product of its sides."""
+    launched = view.point.trial.method if view.point else {}
+    if title == "Tuning" and alone and "threads_per_block" in launched:
+        return f"{counted(launched['threads_per_block'], 'thread')} a block"
+    if title not in _SHAPES:
+        return ""
+    (product, noun), sides = _SHAPES[title], [view.config[name] for name in names]
+    if product in launched:
+        return counted(launched[product], noun)
+    whole = all(isinstance(side, int) for side in sides)
+    return f"{' × '.join(map(str, sides))} = {math.prod(sides):,}" if whole else ""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._mirroring = threading.local()
-        self._sliders: dict[str, Any] = {}
-        self._touched: str | None = None
-        self._sliding: object = None
-        self._useful: set[str] = set()
-        self.source = self._menu("Source", "44em", lambda source: session.switch(source))
-        self.x = self._menu("x", "12em", lambda name: session.look(x=name))
-        self.y = self._menu("y", "9em", lambda name: session.look(y=name))
-        self.fold = self._menu("The rest", "15em", lambda how: session.look(fold=how))
-        self.metrics = [self._menu(side, "11.5em", self._measure) for side in ("Left", "Right")]
-        self.follow = ipywidgets.Checkbox(
-            True, description="The grid follows the block", indent=False, layout={"width": "auto"}
+
+def _slider(slider: Slider, view: View) -> Node:
+    label, last = slider.stops[slider.position], len(slider.stops) - 1
+    track = node(
+        "input",
+        type="range",
+        max=last,
+        value=str(slider.position),
+        disabled=not last,
+        stops=slider.stops,
+        aria_label=slider.name,
+        aria_valuetext=label,
+        data_send=sends("slide", "label", name=slider.name),
+        style=f"--gaps: {last if 0 < last <= _MOST_TICKS else 1}",
+    )
+    hint = view.header.space.get(slider.name, {}).get("description")
+    parts = node("span", slider.name), track, node("span.readout", label, title=label)
+    return node("label.slider", *parts, title=hint or slider.name, data_name=slider.name)
+
+
+def constants(view: View) -> str:
+    """The parameters that have no slider."""
+    sliding = {slider.name for slider in view.sliders}
+    fixed = joined(f"{n} is {value}" for n, value in view.config.items() if n not in sliding)
+    return fixed and f"Throughout, {fixed}."
+
+
+def source_menu(view: View) -> Node | None:
+    options = [(source.label, number) for number, source in enumerate(view.sources)]
+    chosen = menu("Source", options, view.sources.index(view.source), sends("switch", "source"))
+    return node("label.source", "Source", chosen) if options[1:] else None
+
+
+def metric_menu(view: View, side: int, name: str, optional: bool = False) -> Node:
+    """Choosing the other heatmap's metric swaps the two."""
+    shown = list(view.sheet.viewpoint.metrics)
+
+    def showing(metric: str) -> list[str]:
+        new = [*shown[:side], metric, *shown[side + 1 :]]
+        return list(dict.fromkeys(new if len(set(new)) == len(new) else shown[::-1]))
+
+    options = [(metric, showing(metric)) for metric in view.metrics]
+    if optional:
+        options = [("none", shown[:1]), *(each for each in options if each[1][1:])]
+    return menu(name, options, shown, sends("look", "metrics"))
+
+
+def axis_menus(view: View) -> Iterator[Node]:
+    viewpoint, names = view.sheet.viewpoint, [(name, name) for name in view.axes]
+    for words, field, options in (
+        ("Across", "x", names),
+        ("Up", "y", [*names, ("nothing", "")]),
+        ("The rest", "fold", _FOLDS),
+    ):
+        yield node(
+            "label", words, menu(words, options, getattr(viewpoint, field), sends("look", field))
         )
-        self._watch(self.follow, self._follow)
-        self.objective = self._menu("for", "12em", lambda _: None)
-        self.budget = ipywidgets.BoundedIntText(
-            40, min=1, max=10**6, description="runs", style=_LABEL, layout={"width": "9em"}
-        )
-        self.sweep = self._button("Sweep", "Fill in the heatmaps", session.sweep, "primary")
-        self.stop = self._button("Stop", "Keep what has been measured", session.stop)
-        self.explain = self._button("Explain", "Find the pattern", session.explain)
-        self.tune = self._button(
-            "Tune",
-            "Search for the best configuration",
-            lambda: session.tune(self.objective.value, self.budget.value),
-        )
-        self._slider_box = ipywidgets.GridBox(
-            layout={"grid_template_columns": "repeat(auto-fill, minmax(20em, 1fr))"}
-        )
-        self.above = [_row(self.source, self.follow), self._slider_box]
-        self.below = [
-            _row(self.x, self.y, self.fold, *self.metrics),
-            _row(self.sweep, self.stop, self.explain, self.tune, self.objective, self.budget),
-        ]
-
-    def _menu(self, description: str, width: str, act: Callable[[Any], None]) -> Any:
-        layout = {"width": width, "max_width": "100%", "margin": "2px 10px 2px 2px"}
-        menu = ipywidgets.Dropdown(description=description, style=_LABEL, layout=layout)
-        self._watch(menu, act)
-        return menu
-
-    def _button(self, name: str, tip: str, act: Callable[[], None], style: str = "") -> Any:
-        button = ipywidgets.Button(
-            description=name, tooltip=tip, button_style=style, layout={"width": "6.5em"}
-        )
-        button.on_click(lambda _: self._session.attempt(act))
-        return button
-
-    def _watch(self, widget: Any, act: Callable[[Any], None]) -> None:
-        def changed(change: Any) -> None:
-            if not getattr(self._mirroring, "on", False):
-                self._session.attempt(lambda: act(change["new"]))
-
-        widget.observe(changed, "value")
-
-    def _measure(self, _: str) -> None:
-        self._session.look(metrics=list(dict.fromkeys(m.value for m in self.metrics if m.value)))
-
-    def _follow(self, follow: bool) -> None:
-        self._session.follow = follow
-        self._session.move({})
-
-    def _slide(self, name: str, value: Value) -> None:
-        self._touched = name
-        self._session.move({name: value})
-
-    @contextmanager
-    def _quietly(self) -> Iterator[None]:
-        self._mirroring.on = True
-        try:
-            yield
-        finally:
-            self._mirroring.on = False
-
-    def mirror(self, view: View) -> None:
-        session = self._session
-        source, axes = session.source, session.axis_names
-        metrics = list(dict.fromkeys([*session.metric_names, *view.metrics]))
-        header, none = source.results.header, [("none", "")]
-        goals = [m for m in metrics if m != MODELLED and m not in header.missing]
-        goals = [m for m in goals if m in header.metrics and header.metrics[m].direction]
-        goal = next((m for m in (self.objective.value, "time", *goals) if m in goals), None)
-        with self._quietly():
-            _set(self.source, [(each.label, each) for each in session.sources], source)
-            _set(self.x, _named(axes), view.x or None)
-            _set(self.y, _named(axes) + none, view.y)
-            _set(self.fold, list(zip(_FOLD_WORDS, FOLDS, strict=True)), view.fold)
-            for menu, name in zip(self.metrics, [*view.metrics, "", ""], strict=False):
-                _set(menu, _named(metrics) + none * (menu is self.metrics[1] or not name), name)
-            _set(self.objective, _named(goals), goal)
-            self._mirror_sliders(view, source.stops(view) if view.config else {})
-        self.follow.layout.display = None if source.live and followers(header) else "none"
-        self.stop.disabled = not session.jobs.busy
-        for button in (self.sweep, self.explain, self.tune):
-            button.disabled = session.jobs.job is not None
-
-    def _mirror_sliders(self, view: View, stops: Mapping[str, list[Value]]) -> None:
-        header, shown = self._session.source.results.header, []
-        about, grid = header.space, sorted(followers(header))
-        if self._session.source is not self._sliding:
-            self._sliding, self._useful = self._session.source, set()
-        for name in sorted(stops, key=lambda name: grid.index(name) if name in grid else -1):
-            values = stops[name]
-            if name not in self._sliders:
-                slider = self._sliders[name] = ipywidgets.SelectionSlider(
-                    options=values[:1], description=name, layout={"width": "auto"}
-                )
-                slider.style.description_width = "6.5em"
-                self._watch(slider, lambda value, name=name: self._slide(name, value))  # type: ignore[misc]
-            slider, value = self._sliders[name], view.config[name]
-            slider.tooltip = about.get(name, {}).get("description") or name
-            step = len(values) // _MOST_STOPS + 1
-            options = [(str(v), v) for i, v in enumerate(values) if i % step == 0 or v == value]
-            # A view that is already out of date must not pull a slider from under the hand.
-            if view.config is self._session.view.config or name != self._touched:
-                _set(slider, options, value)
-            # One that has had a choice stays, or the others would jump about under the hand.
-            self._useful |= {name} if values[1:] else set()
-            slider.disabled = not values[1:]
-            shown += [slider] * (name in self._useful)
-        self._slider_box.children = shown
 
 
-def _named(names: Sequence[str]) -> list[tuple[str, Any]]:
-    return [(name, name) for name in names]
+def job_buttons(view: View) -> Iterator[Node]:
+    """Sweep turns into Stop where it stands, so that the keyboard's focus stays with it."""
+    if view.job:
+        yield button("stop", "Stop", sends("stop"), title="Keep what has been measured")
+    else:
+        hint = "Fill in the heatmaps" if view.source.live else "Replay the heatmaps' trials"
+        yield button("primary", "Sweep", sends("sweep"), title=hint)
+    for words, hint in (
+        ("Tune", f"Search for the best {view.objective}"),
+        ("Explain", "Find the pattern"),
+    ):
+        yield button("", words, sends(words.lower()), title=hint, aria_disabled=view.job and "true")
+    if view.busy and not view.job:
+        yield button("stop", "Stop", sends("stop"), title="Give up measuring this point")
 
 
-def _set(widget: Any, options: Sequence[tuple[str, Any]], value: Any) -> None:
-    with widget.hold_sync():
-        if list(widget.options) != list(options):
-            widget.options = options
-        widget.value = value
+def settings(view: View) -> Node:
+    choices, goals = view.choices, [(name, name) for name in view.objectives]
+    number = {"type": "number", "min": 1, "max": MOST_BUDGET, "value": str(choices.budget)}
+    follow = node(
+        "input", type="checkbox", checked=str(choices.follow), data_send=sends("choose", "follow")
+    )
+    return node(
+        "details.settings",
+        node("summary", "Settings"),
+        node(
+            "div.row",
+            node("label", "Second heatmap", metric_menu(view, 1, "Second heatmap", optional=True)),
+            node(
+                "label",
+                "Tune for",
+                menu("Tune for", goals, view.objective, sends("choose", "objective")),
+            ),
+            node(
+                "label",
+                "Trials to tune with",
+                node("input", **number, data_send=sends("choose", "budget")),
+            ),
+            view.source.live
+            and followers(view.header)
+            and node("label", follow, "The grid follows the block"),
+        ),
+    )

@@ -1,9 +1,9 @@
 """A panel's source that measures on a device."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -11,44 +11,92 @@ import numpy as np
 import pandas as pd
 
 from labkit.analysis.folding import Axis, cell_numbers, in_order
+from labkit.devices import host
 from labkit.errors import LabError
-from labkit.experiment import Config, LiveRunner, Parameter, Results, Selection, TrialStore, Value
+from labkit.experiment import (
+    Config,
+    Experiment,
+    LiveRunner,
+    Parameter,
+    Results,
+    Selection,
+    TrialStore,
+    Value,
+)
 from labkit.experiment.header import measured_header
-from labkit.experiment.results import with_launch_sizes
+from labkit.experiment.results import Key, with_launch_sizes
 from labkit.experiment.space import config_at, nearest
 from labkit.experiment.sweep import Sweep
 from labkit.experiment.table import argument_names
-from labkit.ui.panel.source import Source, Steps
-from labkit.ui.view import View, first_axes, first_metrics, followers, problem_parameters
+from labkit.ui.panel.source import Progress, Source
+from labkit.ui.viewpoint import (
+    Viewpoint,
+    first_axes,
+    first_metrics,
+    followers,
+    having,
+    problem_parameters,
+)
 
 _MOST_OFFERED = 64
-Chosen = tuple[tuple[str, tuple[Value, ...]], ...]
+Chosen = Mapping[str, Sequence[Value]]
 
 
 class Live(Source):
-    """The worker starts with the first measurement, so that making a panel takes no time."""
+    """The worker starts with the first measurement, so that making a panel takes no time.
+
+    `what` is the experiment as the user named it.
+    """
 
     live = True
 
-    def __init__(self, runner: LiveRunner, selection: Selection, out: Path | None = None) -> None:
+    def __init__(
+        self,
+        what: str | Experiment,
+        runner: LiveRunner,
+        selection: Selection,
+        out: Path | None = None,
+    ) -> None:
         self.label = f"Live: {runner.device.name} ({runner.device.id})"
-        self.experiment = runner.experiment
-        self._runner, self._space, self._selection, self._out = runner, runner.space, selection, out
+        options = {"cold": runner.settings.cold, "counters": runner.settings.counters}
+        self.arguments = {"what": what, "device": runner.device.id}
+        self.arguments |= {name: value for name, value in options.items() if value}
+        self.arguments |= {"out": str(out)} if out else {}
+        self._runner, self._space, self.selection, self._out = runner, runner.space, selection, out
         self._leading = runner.space.without_followers()
         self._opened: TrialStore | None = None
-        self._listed = lru_cache(maxsize=16)(self._list)
+        self._listed = lru_cache(maxsize=32)(self._list)
         self._header = measured_header(
             runner.experiment, runner.space, runner.device, None, runner.settings, {}
         )
-        self.results = Results(self._header)
-        self._drawn: set[tuple[Any, ...]] = set()
+        self._nothing = Results(self._header)
+        self._traced: set[Key] = set()
+
+    @property
+    def results(self) -> Results:
+        return self._opened.results if self._opened else self._nothing
+
+    @property
+    def experiment(self) -> Experiment:
+        return self._runner.experiment
+
+    @property
+    def caveat(self) -> str:
+        return self._runner.waiting
 
     @property
     def _store(self) -> TrialStore:
         if self._opened is None:
             self._opened = TrialStore(self._runner, self._out)
-            self.results = self._opened.results
         return self._opened
+
+    @cached_property
+    def _chosen(self) -> Chosen:
+        return self._space.parse(self.selection)
+
+    @cached_property
+    def _lists(self) -> dict[str, Sequence[Value]]:
+        return {name: values for name, values in self._chosen.items() if values[1:]}
 
     @property
     def usual(self) -> Config:
@@ -57,38 +105,45 @@ class Live(Source):
         names = [n for n in problem_parameters(self._header) if n != "backend" and n in options]
         return config_at(options[names], 0) if len(options) and names else {}
 
-    def first_view(self, earlier: View | None, axes: list[str]) -> View:
-        chosen = self._space.parse(self._selection)
-        self._lists = {name: values for name, values in chosen.items() if values[1:]}
-        pinned = {name: values[0] for name, values in chosen.items() if not values[1:]}
-        options = self._leading.configurations(self._among(chosen, self._leading.names))
+    def first_viewpoint(self, near: Config, axes: Sequence[str]) -> Viewpoint:
+        """Not near another source's, whose problem may be far too large for this device."""
+        chosen = dict(self._chosen)
+        options = self._leading.configurations(_among(chosen, self._leading.names))
         x, y = first_axes(with_launch_sizes(options, self._space.names), self._header, axes)
         middle = options
         if x in options:
             middle = options[options[x] == (sides := options[x].unique())[len(sides) // 2]]
-        whole = self._space.configurations(chosen | config_at(middle, 0))
-        metrics = first_metrics(self.results)
-        return View(config_at(whole, 0), x, y, metrics, "held", tuple(pinned))
+        config = config_at(self._space.configurations(chosen | config_at(middle, 0)), 0)
+        kept = tuple(name for name in chosen if name not in self._lists)
+        return Viewpoint(config, x, y, first_metrics(self.results), "held", kept)
 
-    def stops(self, view: View) -> Mapping[str, list[Value]]:
-        outline, config = self.outline(view)[0], view.config
+    def parsed(self, given: Config) -> Config:
+        return {name: values[0] for name, values in self._space.parse(given).items()}
+
+    def stops(self, config: Config) -> Mapping[str, list[Value]]:
+        """Those of the first problem stay, so that one that no launch fits still has some."""
+        problem = {name: [config[name]] for name in problem_parameters(self._header)}
+        first = _among(self._chosen, list(problem))
+        launches = [self._table(self._lists | each, whole=False) for each in (first, problem)]
         leaders = {name: [config[name]] for name in self._leading.names}
-        grids = self._table(leaders, whole=True) if followers(self._header) else outline
+        grids = [self._table(leaders, whole=True)] if followers(self._header) else []
         stops = {}
         for parameter in self._space.parameters:
-            name, frame = parameter.name, grids if parameter.follows else outline
-            found = frame[name].unique().tolist() if name in frame else []
-            values = {*self._offered(parameter), *found, config[name]}
-            stops[name] = in_order(values, name, self._header)
+            name, frames = parameter.name, grids if parameter.follows else launches
+            found = [value for frame in frames for value in frame[name].unique().tolist()]
+            if len(self._lists.get(name, parameter.allowed)) > 1:
+                values = {*self._offered(parameter), *found, config[name]}
+                stops[name] = in_order(values, name, self._header)
         return stops
 
     def _offered(self, parameter: Parameter) -> Sequence[Value]:
         short = parameter.allowed if len(parameter.allowed) <= _MOST_OFFERED else ()
-        return self._lists.get(parameter.name) or parameter.stops or short
+        own = [*(parameter.stops or short), *self._chosen.get(parameter.name, ())]
+        return self._lists.get(parameter.name, own)
 
-    def moved(self, config: Config, changes: Config, follow: bool) -> dict[str, Any]:
-        config = {**config, **changes}
-        for name in problem_parameters(self._header):
+    def moved(self, viewpoint: Viewpoint, changes: Config, follow: bool) -> Config:
+        config, problem = {**viewpoint.config, **changes}, problem_parameters(self._header)
+        for name in problem:
             swept = self._space[name].swept
             if callable(swept) and name not in changes:
                 leaders = argument_names(swept)
@@ -97,29 +152,31 @@ class Live(Source):
         if not follow or not self._space.violation(config):
             return config
         # A set-up that is moved takes the launch along; a block that is moved takes only the grid.
-        if changes.keys() <= set(problem_parameters(self._header)):
-            problem = {name: [config[name]] for name in problem_parameters(self._header)}
-            options = self._table(self._lists | problem, whole=False)[self._leading.names]
+        if changes and changes.keys() <= set(problem):
+            held = {name: [config[name]] for name in (*problem, *viewpoint.kept)}
+            options = self._table(self._lists | held, whole=False)[self._leading.names]
             if len(options):
-                config |= nearest(options, self._among(config, self._leading.names))
-        kept = changes.keys() & followers(self._header)
-        return self._space.followed(config, next(iter(kept), None))
+                config |= nearest(options, _among(config, self._leading.names))
+        moved = changes.keys() & followers(self._header)
+        return self._space.followed(config, next(iter(moved), None))
 
     def violation(self, config: Config) -> str | None:
         return self._space.violation(config)
 
-    def outline(self, view: View) -> tuple[pd.DataFrame, pd.DataFrame]:
-        held = view.held(self._header)
-        if whole := bool({view.x, view.y} & set(followers(self._header))):
-            return (self._spanning(view, held, whole),) * 2
-        return self._spanning(view, view.scope(self._header)), self._spanning(view, held)
+    def outline(self, viewpoint: Viewpoint) -> tuple[Sequence[pd.DataFrame], pd.DataFrame]:
+        held = viewpoint.held(self._header)
+        if {viewpoint.x, viewpoint.y} & set(followers(self._header)):
+            return (), self._spanning(viewpoint, held, whole=True)
+        scope = self._spanning(viewpoint, viewpoint.scope(self._header))
+        return [scope], self._spanning(viewpoint, held)
 
-    def _spanning(self, view: View, held: Config, whole: bool = False) -> pd.DataFrame:
+    def _spanning(self, viewpoint: Viewpoint, held: Config, whole: bool = False) -> pd.DataFrame:
         """An axis that a sweep would leave at one value runs over its slider's stops."""
         chosen = self._lists | {name: [value] for name, value in held.items()}
-        broad = [name for name in problem_parameters(self._header) if name in (view.x, view.y)]
+        broad = [name for name in problem_parameters(self._header) if name not in held]
         ranges = [
-            dict.fromkeys([*self._offered(self._space[name]), view.config[name]]) for name in broad
+            dict.fromkeys([*self._offered(self._space[name]), viewpoint.config[name]])
+            for name in broad
         ]
         # One at a time, since a size that does not fit would spoil the whole list.
         tables = [
@@ -128,58 +185,71 @@ class Live(Source):
         ]
         return pd.concat([t for t in tables if len(t)] or tables[:1], ignore_index=True)
 
-    def _table(self, chosen: Mapping[str, Sequence[Value]], whole: bool) -> pd.DataFrame:
+    def _table(self, chosen: Chosen, whole: bool) -> pd.DataFrame:
         return self._listed(tuple((name, tuple(chosen[name])) for name in sorted(chosen)), whole)
 
-    def _list(self, chosen: Chosen, whole: bool) -> pd.DataFrame:
+    def _list(self, chosen: tuple[tuple[str, Sequence[Value]], ...], whole: bool) -> pd.DataFrame:
         space = self._space if whole else self._leading
         frame = pd.DataFrame(columns=space.names)
         with suppress(LabError):  # the panel shows the broken rule beside the sliders
-            frame = space.configurations(self._among(dict(chosen), space.names))
+            frame = space.configurations(_among(dict(chosen), space.names))
         return with_launch_sizes(frame, self._space.names)
 
-    @staticmethod
-    def _among(values: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
-        return {name: value for name, value in values.items() if name in names}
-
-    def sweep(self, view: View) -> Steps:
-        held = view.held(self._header)
-        if view.fold == "held":
-            planned = self._one_for_each_cell(view, self.outline(view)[1])
+    def sweep(self, viewpoint: Viewpoint) -> Iterator[Progress]:
+        if viewpoint.fold == "held":
+            planned = self._one_for_each_cell(viewpoint, self.outline(viewpoint)[1])
         else:
-            planned = self._spanning(view, held, whole=True)
-        if planned.empty:
-            raise LabError(f"nothing here can be swept: {self.violation(view.config)}.")
-        sweep = Sweep(self._store, planned[self._space.names])
-        return sweep.waiting, iter(sweep)
+            planned = self._spanning(viewpoint, viewpoint.held(self._header), whole=True)
+        planned = self._runnable(planned, viewpoint)
+        sweep = Sweep(self._store, planned)
+        yield Progress(0, total := sweep.waiting)
+        for _ in sweep:
+            yield Progress(total - sweep.waiting, total)
 
-    def _one_for_each_cell(self, view: View, possible: pd.DataFrame) -> pd.DataFrame:
-        x, y = (Axis.over(name, [possible]) for name in (view.x, view.y))
+    def _one_for_each_cell(self, viewpoint: Viewpoint, possible: pd.DataFrame) -> pd.DataFrame:
+        x, y = (Axis.over(name, [possible]) for name in (viewpoint.x, viewpoint.y))
         # An axis that only a trial can tell, such as blocks, leaves each row a cell of its own.
         cells = cell_numbers(possible, x, y)
         cells = np.where(cells >= 0, cells, -1 - np.arange(len(cells)))
         names = [name for name in self._space.names if name in possible]
-        here = self._among(view.config, names)
+        here = _among(viewpoint.config, names)
         configs = [
-            self._space.followed({**view.config, **nearest(rows[names], here)})
+            self._space.followed({**viewpoint.config, **nearest(rows[names], here)})
             for _, rows in possible.groupby(cells)
         ]
         return pd.DataFrame(configs, columns=self._space.names)
 
-    def tunable(self, view: View) -> tuple[TrialStore, pd.DataFrame]:
-        problem = {name: view.config[name] for name in problem_parameters(self._header)}
-        held = problem | dict(view.scope(self._header))
-        return self._store, self._runner.configurations(self._lists | held)
+    def searchable(self, viewpoint: Viewpoint) -> tuple[TrialStore, pd.DataFrame]:
+        """What the sliders have found takes part too, wherever it lies."""
+        problem = viewpoint.problem(self._header)
+        planned = self._runnable(self._spanning(viewpoint, problem, whole=True), viewpoint)
+        measured = having(self._store.results.frame, problem)[self._space.names]
+        both = pd.concat([planned, measured]) if len(measured) else planned
+        return self._store, both.drop_duplicates(ignore_index=True)
 
-    def visit(self, config: Config) -> None:
-        store = self._store
+    def _runnable(self, planned: pd.DataFrame, viewpoint: Viewpoint) -> pd.DataFrame:
+        if planned.empty:
+            why = self.violation(viewpoint.config) or "no configuration fits these sliders"
+            raise LabError(f"nothing here can run: {why}.")
+        return planned[self._space.names]
+
+    def lacks(self, config: Config, timeline: bool) -> bool:
+        if self._opened is None:
+            return True
         key = self.results.key(config)
-        undrawn = key not in self.results.timelines and key not in self._drawn
-        if not self.violation(config) and (
-            config not in store or (undrawn and self._runner.device.nvidia)
-        ):
+        untraced = key not in self.results.timelines and key not in self._traced
+        wanted = config not in self._opened or (timeline and untraced and self._can_trace)
+        return wanted and not self.violation(config)
+
+    @property
+    def _can_trace(self) -> bool:
+        return self._runner.device.nvidia or self._runner.device.backend == host.BACKEND
+
+    def measure(self, config: Config, timeline: bool) -> None:
+        store = self._store  # its file may hold the trial already
+        if self.lacks(config, timeline):
             store.measure(config, "panel", timeline=True)
-            self._drawn.add(key)
+            self._traced.add(self.results.key(config))
 
     def rest(self) -> None:
         self._runner.interrupt()
@@ -188,3 +258,7 @@ class Live(Source):
         self.rest()
         if self._opened:
             self._opened.close()
+
+
+def _among(values: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name in names}

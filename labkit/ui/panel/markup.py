@@ -1,28 +1,41 @@
-"""The panel's HTML. Every word in it is escaped, since names and messages come from users."""
+"""The page as plain data: each element is [tag, attributes, children], and all words stay text."""
 
-import html
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-STYLE = """<style>
-.labkit-panel p { margin: 2px 0; line-height: 1.4; white-space: pre-wrap; }
-.labkit-panel h4 { margin: 10px 0 2px; }
-.labkit-panel .widget-html-content { line-height: 1.4; min-width: 0; }
-.labkit-panel .faint { color: var(--jp-content-font-color2, #666); }
-.labkit-panel .broken { color: var(--jp-error-color1, #b00); }
-.labkit-panel pre { padding: 6px; line-height: 1.3; overflow: auto; max-height: 24em;
-  background: var(--jp-cell-editor-background, #f5f5f5); }
-.labkit-panel pre.launch { user-select: all; }
-.labkit-panel .widget-readout { flex: none; min-width: 6em; max-width: 9em; text-align: left; }
-.labkit-numbers { display: grid; grid-template-columns: repeat(auto-fill, minmax(17em, 1fr)); }
-</style>"""
+from labkit.ui.figure import CONFIG
+
+Node = list[Any]
+
+_PLOT_CONFIG = CONFIG | {"responsive": False, "displayModeBar": False}
 
 
-def plain(words: object) -> str:
-    return html.escape(str(words))
+def node(kind: str, /, *children: object, **attributes: object) -> Node:
+    """`kind` is a tag and its classes, such as "p.faint". Children that are empty are left out."""
+    tag, *classes = kind.split(".")
+    named = {name.replace("_", "-"): value for name, value in attributes.items()}
+    named |= {"class": " ".join(f"lk-{each}" for each in classes if each) or None}
+    given = {
+        name: value for name, value in named.items() if value is not None and value is not False
+    }
+    return [tag, given, [child for child in children if child]]
 
 
-def paragraph(words: str, kind: str = "") -> str:
-    return f'<p class="{kind}">{plain(words)}</p>' if words else ""
+def sends(action: str, field: str = "", **arguments: object) -> str:
+    """For `data_send`. A control's own value goes to the action's argument `field`."""
+    return json.dumps({"action": action, "field": field, **arguments})
 
 
-def code(words: str, kind: str) -> str:
-    return f'<pre class="{kind}">{plain(words)}</pre>'
+def button(kind: str, words: str, send: str, **attributes: object) -> Node:
+    return node(f"button.{kind}", words, type="button", data_send=send, **attributes)
+
+
+def menu(name: str, options: Iterable[tuple[str, object]], chosen: object, send: str) -> Node:
+    """`options` are pairs of words and a value. `name` is for screen readers."""
+    items = (node("option", words, value=json.dumps(value)) for words, value in options)
+    return node("select", *items, value=json.dumps(chosen), aria_label=name, data_send=send)
+
+
+def plot(kind: str, figure: Mapping[str, Any], **attributes: object) -> Node:
+    return node(f"div.{kind}", figure={**figure, "config": _PLOT_CONFIG}, **attributes)

@@ -1,57 +1,92 @@
 """Where a panel's trials come from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from labkit.experiment import Config, Experiment, Results, TrialStore, Value
-from labkit.ui.view import View
+from labkit.experiment import Config, Experiment, Results, Selection, TrialStore, Value
+from labkit.ui.viewpoint import Viewpoint
 
-Steps = tuple[int, Iterator[object]]  # how many there will be, and the work itself
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a sweep or another long job has got, and what it has come to."""
+
+    done: int
+    total: int
+    doing: str = ""  # once the count is complete
+    hidden: Collection[int] = ()  # rows that a replay has yet to show
+    path: Sequence[Config] = ()  # what a search has tried
+    findings: Sequence[str] = ()
+    axes: tuple[str, str] | None = None  # that show the findings
+    winner: Config | None = None
 
 
 class Source(ABC):
+    """It keeps nothing of what is being looked at, so coming back to it finds it as it was."""
+
     label: str
-    results: Results  # what can be shown now
-    experiment: Experiment | None  # only if it is the very code that was measured
+    arguments: Mapping[str, Any]  # with which `labkit.panel` opens it
+    selection: Selection  # the parameters that the user gave
     live = False
-    caveat = ""
+
+    @property
+    @abstractmethod
+    def results(self) -> Results: ...
+
+    @property
+    @abstractmethod
+    def experiment(self) -> Experiment | None:
+        """Only if it is the very code that was measured."""
+
+    @property
+    def caveat(self) -> str:
+        """What the user must know about the source just now."""
+        return ""
 
     @abstractmethod
-    def first_view(self, earlier: View | None, axes: list[str]) -> View:
-        """As close as may be to the view of an earlier source, and with the axes asked for."""
+    def first_viewpoint(self, near: Config, axes: Sequence[str]) -> Viewpoint:
+        """With the axes asked for. `near` is where the sliders were on another source."""
 
     @abstractmethod
-    def stops(self, view: View) -> Mapping[str, list[Value]]:
-        """What each slider offers."""
+    def parsed(self, given: Config) -> Config:
+        """Values as a user typed them, in the source's own types."""
 
     @abstractmethod
-    def moved(self, config: Config, changes: Config, follow: bool) -> dict[str, Any]:
+    def stops(self, config: Config) -> Mapping[str, list[Value]]:
+        """What each slider offers. A parameter that never has a choice has no slider."""
+
+    @abstractmethod
+    def moved(self, viewpoint: Viewpoint, changes: Config, follow: bool) -> Config:
         """Where the sliders come to rest when some are moved."""
 
     @abstractmethod
-    def outline(self, view: View) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Configurations that span the view's scope, and those that could be in its picture."""
-
-    @abstractmethod
-    def sweep(self, view: View) -> Steps:
+    def sweep(self, viewpoint: Viewpoint) -> Iterator[Progress]:
         """Fills in the picture."""
 
     @abstractmethod
-    def tunable(self, view: View) -> tuple[TrialStore, pd.DataFrame]:
+    def searchable(self, viewpoint: Viewpoint) -> tuple[TrialStore, pd.DataFrame]:
         """What a search writes to, and the configurations that it chooses from."""
 
-    @abstractmethod
-    def visit(self, config: Config) -> None:
-        """Make sure that there is a trial of this configuration, if there can be."""
+    def outline(self, viewpoint: Viewpoint) -> tuple[Sequence[pd.DataFrame], pd.DataFrame | None]:
+        """Beyond the trials: configurations that span the scope, and those of the picture."""
+        return (), None
 
     def violation(self, config: Config) -> str | None:
         return None
 
+    def lacks(self, config: Config, timeline: bool) -> bool:
+        """Whether `measure` could add a trial of this configuration, or its timeline."""
+        return False
+
+    def measure(self, config: Config, timeline: bool) -> None:
+        raise NotImplementedError
+
     def refresh(self) -> bool:
-        """Whether trials have arrived from elsewhere."""
+        """Take in what has arrived from elsewhere, and say whether anything has."""
         return False
 
     def rest(self) -> None:  # noqa: B027

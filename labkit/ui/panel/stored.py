@@ -1,8 +1,9 @@
 """A panel's source that holds finished trials: a recording, a published table or a file."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,147 +22,137 @@ from labkit.experiment import (
     Value,
 )
 from labkit.experiment.parameter import several
-from labkit.experiment.results_file import Reader
 from labkit.experiment.space import config_at
-from labkit.ui.panel.source import Source, Steps
-from labkit.ui.view import (
-    View,
+from labkit.ui.panel.source import Progress, Source
+from labkit.ui.viewpoint import (
+    Viewpoint,
     first_axes,
     first_metrics,
     followers,
     having,
-    in_scope,
     problem_parameters,
     remoteness,
     varying,
 )
 
-_REPLAY_STEPS, _REPLAY_S = 40, 6
+_REPLAY_STEPS, _REPLAY_S = 30, 6
 
 
 class Stored(Source):
-    """A sweep replays: it hides the trials in the picture, and brings them back bit by bit."""
+    """`read` gives the trials as they are now. It is not called until they are needed."""
 
     def __init__(
         self,
         label: str,
-        read: Callable[[], Results | Reader],
+        arguments: Mapping[str, Any],
+        read: Callable[[], Results],
         selection: Selection,
         experiment: Experiment | None,
         usual: Config | None = None,
     ) -> None:
-        self.label, self._read, self._selection = label, read, selection
-        self._current, self._usual = experiment, usual or {}
-        self._origin: Results | Reader | None = None
-        self._hidden = pd.Index([], int)
-        self._stops: tuple[object, Mapping[str, list[Value]]] = None, {}  # and their scope
+        self.label, self.arguments, self.selection = label, arguments, selection
+        self._read, self._current, self._usual = read, experiment, usual or {}
+        self._seen: tuple[Results, int] | None = None
+        self._trouble = ""
 
-    def _everything(self) -> Results:
-        if self._origin is None:
-            self._origin = self._read()
-        return self._origin.results if isinstance(self._origin, Reader) else self._origin
+    @property
+    def results(self) -> Results:
+        if self._seen is None:
+            self._take(self._read())
+        return self._results
+
+    @property
+    def experiment(self) -> Experiment | None:
+        return self._current if self._same_kernel else None
+
+    @property
+    def caveat(self) -> str:
+        changed = self._current and self.results.header.kernel_hash and not self._same_kernel
+        return self._trouble or "The kernel has changed since this was recorded." * bool(changed)
 
     def check(self) -> None:
         """Raise unless some trial has the parameters asked for."""
-        if len(results := self._everything()):
-            results.select(self._selection)
+        if len(results := self._read()):
+            results.select(self.selection)
 
-    def _load(self) -> None:
-        whole = self._everything()
-        self._seen = len(whole)
-        for name, given in self._selection.items():
+    def refresh(self) -> bool:
+        try:
+            whole, self._trouble = self._read(), ""
+        except LabError as error:  # it may be half copied
+            self._trouble = f"These are the trials last read. Now {error}"
+            return False
+        if grown := self._seen != (whole, len(whole)):
+            self._take(whole)
+        return grown
+
+    def _take(self, whole: Results) -> None:
+        self._seen, header = (whole, len(whole)), whole.header
+        chosen = whole.select({})
+        for name, given in self.selection.items():
             if len(several(given)) > 1:
                 with suppress(LabError):  # it was meant for another source
-                    whole = whole.select({name: given})
-        self._whole, header = whole, whole.header
-        same = self._current and self._current.has_kernel(header.kernel_hash, header.sources)
-        self.experiment = self._current if same else None
-        if self._current and header.kernel_hash and not same:
-            self.caveat = "The kernel has changed since this was recorded."
-        self._show()
+                    chosen = chosen.select({name: given})
+        self._results, self._stops = chosen, lru_cache(16)(self._stops_of)
+        current = self._current
+        self._same_kernel = current and current.has_kernel(header.kernel_hash, header.sources)
 
-    def _show(self) -> None:
-        shown = self._whole
-        if len(self._hidden):
-            shown = Results(shown.header, shown.frame.drop(self._hidden))
-            shown.timelines = self._whole.timelines
-        self.results = shown
-
-    def first_view(self, earlier: View | None, axes: list[str]) -> View:
-        self._load()
-        frame, header = self._whole.frame, self._whole.header
-        pinned = {}
-        for name, given in self._selection.items():
+    def first_viewpoint(self, near: Config, axes: Sequence[str]) -> Viewpoint:
+        frame, header = self.results.frame, self.results.header
+        kept: Config = {}
+        for name, given in self.selection.items():
             with suppress(LabError):
                 if len(several(given)) == 1:
-                    pinned[name] = self._whole.select({name: given}).frame[name].tolist()[0]
+                    kept = {**kept, **self.parsed({name: given})}
         config: Config = {}
         if len(frame):
-            near = {**(earlier.config if earlier else {}), **pinned}
-            gaps = remoteness(frame, near, header)
+            gaps = remoteness(frame, {**near, **kept}, header)
             config = _typical(frame[gaps == gaps.min()], header, self._usual)
-        scope = having(frame, {n: config[n] for n in problem_parameters(header) if n in config})
+        scope = having(frame, self._problem(config))
         wide = len(varying(scope, header.axes or ())) < 2
         x, y = first_axes(frame if wide else scope, header, axes)
         # Only a sweep of our own is dense enough to slice.
         fold = "held" if problem_parameters(header) and len(frame) > len(config) ** 2 else "best"
-        return View(config, x, y, first_metrics(self._whole), fold, tuple(pinned))
+        return Viewpoint(config, x, y, first_metrics(self.results), fold, tuple(kept))
 
-    def stops(self, view: View) -> Mapping[str, list[Value]]:
-        scope, header = in_scope(self._whole, view), self._whole.header
-        if self._stops[0] is not scope:
-            broad = [*problem_parameters(header), *view.pinned]
-            columns = {
-                n: (self._whole.frame if n in broad else scope)[n] for n in header.parameters
-            }
-            stops = {n: in_order(c.unique().tolist(), n, header) for n, c in columns.items()}
-            self._stops = scope, stops
-        return self._stops[1]
+    def parsed(self, given: Config) -> Config:
+        return config_at(self.results.select(given).frame[list(given)], 0)
 
-    def moved(self, config: Config, changes: Config, follow: bool) -> dict[str, Any]:
-        header = self._whole.header
-        options = having(self._whole.frame[list(header.parameters)], changes)
+    def _problem(self, config: Config) -> Config:
+        return {n: config[n] for n in problem_parameters(self.results.header) if n in config}
+
+    def stops(self, config: Config) -> Mapping[str, list[Value]]:
+        problem = self._problem(config)
+        return self._stops(tuple(problem.items()))
+
+    def _stops_of(self, problem: tuple[tuple[str, Value], ...]) -> Mapping[str, list[Value]]:
+        """Every problem, and every launch that this problem has."""
+        frame, header, fixed = self.results.frame, self.results.header, dict(problem)
+        launches = having(frame, fixed)
+        return {
+            n: in_order((frame if n in fixed else launches)[n].unique().tolist(), n, header)
+            for n in varying(frame, header.parameters)
+        }
+
+    def moved(self, viewpoint: Viewpoint, changes: Config, follow: bool) -> Config:
+        """To the nearest trial."""
+        header, config = self.results.header, viewpoint.config
+        options = having(self.results.frame[list(header.parameters)], changes)
         if options.empty:
-            return dict(config)
+            return config
         return config_at(options, int(remoteness(options, config, header).argmin()))
 
-    def outline(self, view: View) -> tuple[pd.DataFrame, pd.DataFrame]:
-        if self._hidden.empty:
-            return pd.DataFrame(), pd.DataFrame()
-        hidden = having(self._whole.frame.loc[self._hidden], view.scope(self._whole.header))
-        return hidden, having(hidden, view.held(self._whole.header))
+    def sweep(self, viewpoint: Viewpoint) -> Iterator[Progress]:
+        """A replay, which shows the picture's trials bit by bit."""
+        rows = having(self.results.frame, viewpoint.held(self.results.header)).index
+        order = np.random.default_rng(0).permutation(rows)
+        for done in np.linspace(0, len(rows), _REPLAY_STEPS, endpoint=False).astype(int).tolist():
+            yield Progress(done, len(rows), hidden=order[done:])
+            time.sleep(_REPLAY_S / _REPLAY_STEPS)
 
-    def sweep(self, view: View) -> Steps:
-        rows = having(self._whole.frame, view.held(self._whole.header)).index
-        rows = rows.intersection(self._hidden) if rows.isin(self._hidden).any() else rows
-        self._hidden = self._hidden.union(rows)
-        self._show()
-
-        def replay() -> Iterator[object]:
-            for some in np.array_split(np.random.default_rng(0).permutation(rows), _REPLAY_STEPS):
-                time.sleep(_REPLAY_S / _REPLAY_STEPS)
-                self._hidden = self._hidden.difference(some)
-                self._show()
-                yield from some
-
-        return len(rows), replay()
-
-    def tunable(self, view: View) -> tuple[TrialStore, pd.DataFrame]:
-        header = self._whole.header
-        replay = Replay(Results(header, in_scope(self._whole, view)))
+    def searchable(self, viewpoint: Viewpoint) -> tuple[TrialStore, pd.DataFrame]:
+        frame, header = self.results.frame, self.results.header
+        replay = Replay(Results(header, having(frame, viewpoint.problem(header))))
         return TrialStore(replay), replay.configurations()
-
-    def visit(self, config: Config) -> None:
-        if len(self._hidden):
-            self._hidden = self._hidden.difference(having(self._whole.frame, config).index)
-            self._show()
-
-    def refresh(self) -> bool:
-        if isinstance(self._origin, Reader):
-            self._origin.read_more()
-        if grown := len(self._everything()) > self._seen:
-            self._load()
-        return grown
 
 
 def _typical(frame: pd.DataFrame, header: Header, usual: Config) -> Config:

@@ -146,6 +146,7 @@ class CpuExperiment(_OnCpu):
     title = "Tiled LU as a task graph"
     axes = ("batch", "tile")
     shown = ("busy", "gflops")
+    on_gpu = "lu-gpu"  # what the panel measures in its place, where it can
     metrics = _TASK_METRICS
 
     def space(self, device: DeviceInfo) -> Space:

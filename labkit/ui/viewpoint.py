@@ -2,20 +2,18 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from labkit.experiment import Config, Header, Results
-from labkit.experiment.parameter import spelled
 from labkit.experiment.results import FACTORS
 from labkit.experiment.space import distances
+from labkit.search.sizes import size_names
 
 MODELLED = "modelled sm_efficiency"
 _FALLBACK_METRICS = ("time", "rate", "bandwidth")
-_SCOPES: WeakKeyDictionary[Results, tuple[object, pd.DataFrame]] = WeakKeyDictionary()
 
 
 def followers(header: Header) -> list[str]:
@@ -33,17 +31,22 @@ def problem_parameters(header: Header) -> list[str]:
 
 
 @dataclass(frozen=True)
-class View:
+class Viewpoint:
     config: Config  # where the sliders are; it may be empty
     x: str
     y: str  # or "" for a single row
     metrics: Sequence[str]
     fold: str
-    pinned: Collection[str] = ()  # held, whatever the fold
+    kept: Collection[str] = ()  # held, whatever the fold
 
     def scope(self, header: Header) -> Config:
-        """The values that bound what is shown, explained and tuned."""
-        return self._values([*problem_parameters(header), *self.pinned], header)
+        """The values that bound what is shown and explained."""
+        return self._values([*problem_parameters(header), *self.kept], header)
+
+    def problem(self, header: Header) -> Config:
+        """The values shared by the trials that compete to be best: the scope, at one size."""
+        sizes = {n: self.config[n] for n in size_names(header) if n in self.config}
+        return {**self.scope(header), **sizes}
 
     def held(self, header: Header) -> Config:
         """The values that every trial in the picture has."""
@@ -60,15 +63,6 @@ class View:
             free |= made_of if known else set(header.parameters) - set(problem_parameters(header))
         return {n: value for n, value in self.config.items() if n in names and n not in free}
 
-    def folding(self, frame: pd.DataFrame, header: Header) -> str:
-        """In words, for the trials in `frame`."""
-        held = self.held(header)
-        rest = [n for n in header.parameters if n not in (self.x, self.y, *held)]
-        rest = varying(frame, rest)
-        how = {"held": "Nearest to the sliders in", "best": "Best over", "median": "Median over"}
-        parts = [f"Held: {spelled(held)}." if held else "", f"{how[self.fold]} {', '.join(rest)}."]
-        return " ".join(filter(None, parts if rest else parts[:1]))
-
 
 def having(frame: pd.DataFrame, values: Config) -> pd.DataFrame:
     rows = np.arange(len(frame))
@@ -78,14 +72,6 @@ def having(frame: pd.DataFrame, values: Config) -> pd.DataFrame:
     ):
         rows = rows[np.asarray(frame[name].array[rows]) == values[name]]
     return frame if len(rows) == len(frame) else frame.take(rows)
-
-
-def in_scope(results: Results, view: View) -> pd.DataFrame:
-    """The trials within the view's scope. Most moves of a slider leave these as they were."""
-    key = len(results), view.scope(results.header)
-    if (known := _SCOPES.get(results)) is None or known[0] != key:
-        known = _SCOPES[results] = key, having(results.frame, key[1])
-    return known[1]
 
 
 def varying(frame: pd.DataFrame, names: Iterable[str]) -> list[str]:
