@@ -34,8 +34,7 @@ _CHEAP_MS = 1.0  # a shorter run is easily disturbed, and costs little to repeat
 class Search:
     """Iterate to measure, and stop whenever you like; `outcome` is for what has been measured.
 
-    With `resume`, what the store holds of these configurations counts as already evaluated.
-    Without, it is searched afresh, but the winner is still judged on all of its trials.
+    What the store holds of these configurations counts as already evaluated.
     """
 
     def __init__(
@@ -46,14 +45,13 @@ class Search:
         plan: Plan,
         *,
         warm_start: Sequence[Results] = (),
-        resume: bool = True,
         sizes: Sizes = None,
     ) -> None:
         if isinstance(store.runner, Replay):
             store.runner = WholeReplay(store.runner.results)
         self._store, self._objective, self._sign = store, objective, objective.sign
         self._plan, self._seed = plan, int(plan.seed)
-        self._warm_start, self._resume = warm_start, resume
+        self._warm_start = warm_start
         self._sizes = size_names(store.results.header, sizes)
         self._size_of = size_ranks(configurations, self._sizes)
         self._final = Final(store, objective, self._seed, plan.vetting_s)
@@ -65,8 +63,7 @@ class Search:
 
     def __iter__(self) -> Iterator[Trial]:
         yield from self._store.recheck()
-        if self._resume:
-            self._recall()
+        self._recall()
         # Each size's rows, and the places in the history of those that it holds: the largest first.
         count, earlier = self._size_of.max() + 1, self._size_of[self.history.rows]
         sizes, held = _by_size(self._size_of, count), _by_size(earlier, count)

@@ -54,9 +54,9 @@ class Pretend:
         self.seen, self.clock_s, self.stale = Counter(), 0, []
         self.announced, self.limits_ms, self.vetted = [], [], []
 
-    def search(self, strategy="brute_force", objective="time", direction=None, resume=True, **plan):
+    def search(self, strategy="brute_force", objective="time", direction=None, **plan):
         goal = choose_objective(self.results.header, objective, direction)
-        return Search(self, self.configurations, goal, Plan(strategy, **plan), resume=resume)
+        return Search(self, self.configurations, goal, Plan(strategy, **plan))
 
     def tune(self, *arguments, **options):
         list(search := self.search(*arguments, **options))

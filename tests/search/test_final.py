@@ -106,10 +106,10 @@ def test_every_size_is_vetted_however_many_share_the_time(pretend):
     assert store.vetted == [(size, 0, pytest.approx(6)) for size in range(20, 0, -1)]
 
 
-def test_a_fresh_search_still_knows_what_failed_before(pretend):
+def test_a_search_knows_what_failed_before(pretend):
     store = pretend(lambda x, n: None if (x, n) == (0, 1) else 1 + x)
     store.measure({"x": 0}, "panel")
-    assert store.tune(resume=False).best == {"x": 1}
+    assert store.tune().best == {"x": 1}
 
 
 def test_trials_that_are_checked_again_count_as_evaluated(pretend):

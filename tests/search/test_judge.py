@@ -46,7 +46,7 @@ def test_all_name_one_winner_and_it_never_failed(tmp_path_factory, rows, strateg
     out = tmp_path_factory.mktemp("replay") / "run.jsonl"
     judged, tuned = judge(results, TIME), labkit.tune(results, strategy=strategy, out=out)
     replay = Replay(results)
-    list(button := Search(TrialStore(replay), replay.configurations(), TIME, Plan(), resume=False))
+    list(button := Search(TrialStore(replay), replay.configurations(), TIME, Plan()))
     for other in (tuned, button.outcome(), judge(labkit.load(out), TIME)):
         assert (other.winners, other.value) == (judged.winners, judged.value)
         assert (other.ties, other.uncertain) == (judged.ties, judged.uncertain)
