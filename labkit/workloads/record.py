@@ -19,7 +19,8 @@ def recordings(names: list[str]) -> list[Recording]:
 
 
 if __name__ == "__main__":
+    (folder := Path(sys.argv[1])).mkdir(parents=True, exist_ok=True)
     for recording in recordings(sys.argv[2:]) or sys.exit("no recording has such a name"):
         start = time.perf_counter()
-        results = record(recording, Path(sys.argv[1]))
+        results = record(recording, folder)
         print(f"{recording.name}: {results} in {time.perf_counter() - start:.0f} s", flush=True)

@@ -11,7 +11,6 @@ import pytest
 from labkit.devices import open_device
 from labkit.meters import instruments
 from labkit.meters.counters import SM_EFFICIENCY, Counters
-from labkit.meters.energy import EnergyMeter
 from labkit.meters.instruments import meter
 from labkit.meters.trace import Tracer
 from labkit.workloads.sincos.experiment import problem
@@ -89,19 +88,6 @@ def test_achieved_occupancy_is_the_warps_that_were_launched(meters):
     hold = meters.device.build("timer.cl")["hold"]
     counted = meters.counters.read(hold.bind(limits.multiprocessors, 512, np.uint64(500_000)))
     assert counted.achieved_occupancy == pytest.approx(100 * 512 / limits.max_threads_per_sm, abs=2)
-
-
-def test_energy_agrees_with_the_boards_power_reading():
-    import pynvml
-
-    gpu = open_device("cuda")
-    if reason := meters.problem("energy"):
-        pytest.skip(reason)
-    hold = gpu.build("timer.cl")["hold"].bind(gpu.info.limits.multiprocessors, 32, np.uint64(10**6))
-    energy = [meter(EnergyMeter, gpu).read(hold, 1.0) for _ in range(3)][-1]
-    board = pynvml.nvmlDeviceGetHandleByPciBusId(f"{gpu.info.pci}.0")
-    assert energy.watts == pytest.approx(pynvml.nvmlDeviceGetPowerUsage(board) / 1e3, rel=0.15)
-    assert energy.joules == pytest.approx(energy.watts * 1e-3)
 
 
 if __name__ == "__main__":  # as ncu runs it

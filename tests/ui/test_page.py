@@ -18,10 +18,23 @@ from labkit.ui.heatmap import heatmaps
 from labkit.ui.panel.followed import FollowedFile
 from labkit.ui.panel.headline import blamed_lines
 from labkit.ui.panel.launch import Deal
+from labkit.ui.panel.live import Live
 from labkit.ui.panel.state import State
 from labkit.ui.panel.stored import Stored
 from labkit.ui.wording import stated
-from tests.ui.toys import finish, laid_out, live, parts, said, slide, state_of, stored, toy, words
+from tests.ui.toys import (
+    Noisy,
+    finish,
+    laid_out,
+    live,
+    parts,
+    said,
+    slide,
+    state_of,
+    stored,
+    toy,
+    words,
+)
 
 
 def heatmap(view, side=0):
@@ -321,3 +334,24 @@ def test_saving_never_replaces_a_file(tmp_path, monkeypatch):
     saved = labkit.load("toy-2.jsonl").frame
     pd.testing.assert_frame_equal(saved.drop(columns="origin"), toy().frame.drop(columns="origin"))
     assert (tmp_path / "toy-1.jsonl").read_text() == "mine"
+
+
+@pytest.mark.parametrize(("kind", "blocks"), [("gpu", [(8, 2), (4, 4), (4, 1)]), ("cpu", [])])
+def test_an_idle_gpu_compiles_the_next_stops_that_can_run_and_are_unmeasured(
+    monkeypatch, kind, blocks
+):
+    runner, announced = Noisy(), []
+    runner.device = replace(runner.device, kind=kind)
+    monkeypatch.setattr(Noisy, "width", 4)
+    monkeypatch.setattr(runner, "ahead", announced.extend)
+    state = state_of(Live("blocks", runner, {"size": 16, "bx": [2, 4, 8], "by": [1, 2, 4]}))
+    slide(state, bx=2, by=2)
+    slide(state, bx=4)
+    runner.asked.clear()
+    state.build_ahead()
+    near = [(each["bx"], each["by"]) for each in announced if each["size"] == 16]
+    assert (near, runner.asked) == (blocks, [])
+    announced.clear()
+    state.sweep()
+    state.build_ahead()
+    assert not announced

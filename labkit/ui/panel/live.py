@@ -251,6 +251,18 @@ class Live(Source):
             store.measure(config, "panel", timeline=True)
             self._traced.add(self.results.key(config))
 
+    def build_ahead(self, viewpoint: Viewpoint) -> None:
+        # On a CPU the compilers would take the cores that the next trial is timed on.
+        if self._runner.device.kind != "cpu" and self._runner.width > 1:
+            self._runner.ahead(list(self._unmeasured_neighbours(viewpoint)))
+
+    def _unmeasured_neighbours(self, viewpoint: Viewpoint) -> Iterator[Config]:
+        for name, stops in self.stops(viewpoint.config).items():
+            at = stops.index(viewpoint.config[name])
+            for value in (*stops[at + 1 : at + 2], *stops[:at][-1:]):
+                if self.lacks(config := self.moved(viewpoint, {name: value}, True), False):
+                    yield config
+
     def rest(self) -> None:
         self._runner.interrupt()
 

@@ -79,6 +79,8 @@ class Session:
                 self._wanted_at = time.monotonic()
             if changed and not self._closed:
                 self._publish()
+                if self._events.empty():
+                    self._guarded(self._state.build_ahead)
         self._shut_down()
 
     def _apply_events(self, seconds: float) -> bool:

@@ -85,6 +85,9 @@ class Source(ABC):
     def measure(self, config: Config, timeline: bool) -> None:
         raise NotImplementedError
 
+    def build_ahead(self, viewpoint: Viewpoint) -> None:  # noqa: B027
+        """Start compiling what the next move of a slider may ask for."""
+
     def refresh(self) -> bool:
         """Take in what has arrived from elsewhere, and say whether anything has."""
         return False

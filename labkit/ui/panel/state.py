@@ -202,6 +202,11 @@ class State:
                 self._move(found.winner)
             self._found = replace(found, hidden=())
 
+    def build_ahead(self) -> None:
+        """Use idle time. A job has its own list of what to compile."""
+        if not (self.busy or self.error):
+            self.source.build_ahead(self._viewpoint)
+
     def refresh(self) -> bool:
         """Take in what another process has done to a file."""
         if changed := self.source.refresh():
