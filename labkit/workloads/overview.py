@@ -19,7 +19,7 @@ __all__ = ["overview"]
 _RUNS: dict[str, tuple[str, Selection, int | None]] = {
     "sincos": ("sincos-block-shapes", {"kernel": "tuned"}, None),
     "tsunami, fused": ("tsunami-sizes", {"size": 10_000, "kernel": "fused"}, None),
-    "tsunami, four steps": ("tsunami-sizes", {"size": 10_000, "kernel": "multistep"}, None),
+    "tsunami, four steps": ("tsunami-sizes", {"size": 10_000, "trip": 4}, None),
     "SPH": ("sph-gpu", {"n": 2**22}, 8 * (8 + 7)),  # m, r, v and u in; r, v and u out
     "octree": ("tree-gpu", {"n": 2**22}, 8 * (4 + 3)),  # m and r in; a out
     "N-body": ("nbody-force", {"n": 2**18, "precision": "double-single"}, None),
