@@ -29,11 +29,19 @@ __kernel void checksum(__global const uint *words, ulong begin, ulong end, __glo
 
 // Leaves NaN in local memory, so that a kernel which reads it unset cannot live on what an earlier
 // one left there. WORDS is how much one work-group takes.
-__kernel void spoil_local(__global uint *sums) {
+// On a CPU each of the driver's HOST_THREADS has local memory of its own, and the first to wake
+// could take every work-group. So a group waits some milliseconds for the others to take one.
+__kernel void spoil_local(__global uint *arrived) {
     __local volatile uint memory[WORDS];
     for (uint i = get_local_id(0); i < WORDS; i += get_local_size(0))
         memory[i] = ~0u;
     barrier(CLK_LOCAL_MEM_FENCE);
     if (!memory[get_group_id(0) % WORDS])
-        *sums = 0;
+        *arrived = 0;
+#if HOST_THREADS
+    atomic_inc(arrived);
+    for (int tries = 0; tries < 1 << 22 && atomic_or(arrived, 0) < HOST_THREADS; tries++)
+        continue;
+    atomic_max(arrived, HOST_THREADS);
+#endif
 }

@@ -93,14 +93,15 @@ def checksums(device: Device, spans: Sequence[Span]) -> list[int]:
 
 def spoil_local_memory(device: Device) -> None:
     if not isinstance(device, SimulatedDevice):
-        unused = device.empty(1, np.uint32)
-        _inspection(device)["spoil_local"].bind(*_shape(device), unused).enqueue()
+        arrived = device.zeros(1, np.uint32)
+        _inspection(device)["spoil_local"].bind(*_shape(device), arrived).enqueue()
 
 
 def _inspection(device: Device) -> Program:
     # Some drivers keep a few bytes of local memory for themselves.
     nbytes = min(device.info.limits.shared_bytes_per_block, _LOCAL_BYTES) - 64
-    return device.build("inspect.cl", {"WORDS": nbytes // 4})
+    threads = device.info.limits.multiprocessors if device.info.kind == "cpu" else 0
+    return device.build("inspect.cl", {"WORDS": nbytes // 4, "HOST_THREADS": threads})
 
 
 def _shape(device: Device) -> tuple[int, int]:
