@@ -34,6 +34,7 @@ def outputs(notebook):
 
 
 @LESSONS
+@pytest.mark.slow
 def test_a_lesson_runs_with_no_error_in_its_outputs(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
     notebook.cells.append(nbformat.v4.new_code_cell(ASK_PANELS))
@@ -55,6 +56,7 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.slow
 def test_a_pages_examples_run(page, tmp_path):
     (tmp_path / "example.py").write_text("\n".join(examples(page)))
     run = subprocess.run([sys.executable, "example.py"], cwd=tmp_path, capture_output=True)
@@ -69,6 +71,7 @@ def test_a_pages_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("name", shipped())
+@pytest.mark.slow
 def test_no_recording_is_stale(name):
     header = read_header(shipped()[name])
     if header.origin == "published":

@@ -58,6 +58,7 @@ def test_powers_of_two_are_named():
 
 
 @pytest.mark.parametrize("rows", [6, 25, 100, 600])
+@pytest.mark.slow
 def test_shuffled_figures_have_no_pattern(rows):
     alarms = 0
     for seed in range(15):
@@ -113,6 +114,7 @@ def test_a_share_is_what_leaving_each_row_out_gives(rows):
 @pytest.mark.parametrize(
     ("name", "size"), [("one-loop", 64), ("one-loop", 128), ("block-shapes", 320)]
 )
+@pytest.mark.slow
 def test_in_the_one_loop_sweeps_the_blocks_size_matters_and_not_its_shape(name, size, metric):
     results = labkit.recorded(f"sincos-{name}").select({"size": size, "loops": 1})
     found = labkit.explain(results, metric=metric)

@@ -22,6 +22,7 @@ def test_a_sweep_prints_its_fastest_and_why_a_metric_is_missing(cli):
     assert "sm_efficiency is missing: a CPU has no" in run.out
 
 
+@pytest.mark.slow
 def test_a_resumed_sweep_counts_the_earlier_trials_once(cli, tmp_path):
     out = tmp_path / "run.jsonl"
     for limit, total in [(2, 2), (5, 5), (3, 5)]:
@@ -31,6 +32,7 @@ def test_a_resumed_sweep_counts_the_earlier_trials_once(cli, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 def test_the_summary_agrees_with_the_whole_table(capsys, seed):
     recorded, random = labkit.recorded("sincos-one-loop"), np.random.default_rng(seed)
     results, summary = Results(recorded.header), Summary()
@@ -67,6 +69,7 @@ def test_the_summary_agrees_with_the_whole_table(capsys, seed):
         (["sincos", "--device=cpu", "--out=notes.txt"], "line 1 is not JSON"),
     ],
 )
+@pytest.mark.slow
 def test_bad_input_gets_one_message_that_names_the_cause(
     cli, tmp_path, monkeypatch, arguments, words
 ):

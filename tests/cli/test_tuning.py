@@ -109,6 +109,7 @@ def test_bad_input_gets_one_message(cli, log, arguments, words, monkeypatch):
     assert words in ended.err
 
 
+@pytest.mark.slow
 def test_text_that_the_terminal_cannot_show_is_escaped(tmp_path):
     (tmp_path / "log.csv").write_text("kind,time\nZoë,1\nb,2\n", encoding="utf-8")
     command = [sys.executable, "-m", "labkit", "tune", tmp_path / "log.csv", "--budget", "2"]

@@ -41,6 +41,7 @@ def statuses(results, *names):
     return results.frame.set_index(list(names))["status"].to_dict()
 
 
+@pytest.mark.slow
 def test_an_in_place_kernel_is_restored_and_checked(device):
     results = labkit.sweep(saxpy(device.info.backend, 10**5), device=device.info.id)
     expected = {(1, 0): "ok", (3, 0): "ok", (1, 1): "wrong", (3, 1): "wrong"}
@@ -64,6 +65,7 @@ def test_without_a_reference_results_are_unchecked():
     assert not frame["checked"].any()
 
 
+@pytest.mark.slow
 def test_a_compiler_error_costs_one_configuration_and_is_quoted():
     experiment = saxpy(parameters={"bx": 32, "ITEMS": 1, "SKIP": [0, "nonsense"]})
     results = labkit.sweep(experiment, device="cpu")
@@ -71,6 +73,7 @@ def test_a_compiler_error_costs_one_configuration_and_is_quoted():
     assert "undeclared identifier 'nonsense'" in results.frame["message"].sum()
 
 
+@pytest.mark.slow
 def test_dynamic_local_memory_and_integer_outputs():
     source = """kernel void reverse(global int *out, local int *tile) {
         int i = get_local_id(0);
@@ -123,6 +126,7 @@ def transpose(a, out):
 TRANSPOSED = {(4, True): "ok", (8, True): "ok", (4, False): "wrong", (8, False): "wrong"}
 
 
+@pytest.mark.slow
 def test_the_simulator_checks_and_gives_no_timings():
     a = np.random.default_rng(0).random((6, 10), np.float32)
     results = labkit.sweep(transpose(a, np.zeros((10, 6), np.float32)), device="simulator")
@@ -131,6 +135,7 @@ def test_the_simulator_checks_and_gives_no_timings():
     assert "no timings" in results.header.missing["time"]
 
 
+@pytest.mark.slow
 def test_the_simulator_refuses_a_large_launch():
     a = np.ones((200, 200), np.float32)
     frame = labkit.sweep(transpose(a, a), {"tile": 8}, device="simulator").frame

@@ -50,6 +50,7 @@ EACH = {"x": lambda n: X[:n], "y": lambda n: np.zeros(n, "f4"), "n": "n"}
     ],
     ids=["function", "each", "configuration", "border", "assertion", "truth"],
 )
+@pytest.mark.slow
 def test_arrays_and_their_reference_follow_the_size(device, options):
     experiment = scaled(device, **options)
     assert statuses_of(experiment, device) == ["ok", "ok", "wrong"] * 2

@@ -16,6 +16,7 @@ ONE = {"block": 1, "grid": 1}
 PAIR = np.dtype([("count", "i4"), ("weight", "f8")], align=True)
 
 
+@pytest.mark.slow
 def test_several_files_headers_options_and_defines(device, tmp_path):
     (tmp_path / "other place").mkdir()
     (tmp_path / "other place" / "far.h").write_text("#define FAR (10 * IN_HEADER)\n")
@@ -55,6 +56,7 @@ def test_several_files_headers_options_and_defines(device, tmp_path):
     ("default", "parameter", "right"),
     [("#define V 7", "V", None), ("enum { V = 7 };", "V", None), ("#define V 7", "other", 7)],
 )
+@pytest.mark.slow
 def test_defaults_for_running_without_a_tuner_give_way_only_to_parameters(
     device, default, parameter, right
 ):
@@ -86,6 +88,7 @@ def test_a_parameter_named_like_a_variable_works_or_says_why_not(device):
         made(5)
 
 
+@pytest.mark.slow
 def test_structs_and_vectors_in_arrays_and_by_value(device):
     source = """typedef struct { int count; double weight; } Pair;
         __kernel void k(__global Pair *pairs, Pair step, __global const float4 *v, float2 by) {

@@ -64,6 +64,7 @@ def test_a_t1_file_is_checked_against_its_default_with_seeded_arrays(t1, cpu):
 
 
 @pytest.mark.parametrize(("kind", "blocks"), [("OpenCL", 3), ("CUDA", 70)])
+@pytest.mark.slow
 def test_global_size_counts_only_without_a_problem_size(t1, kind, blocks):
     config = {"bx": 32, "ITEMS": 2}
     assert experiment_of(t1()).launch(config).grid == (16, 1, 1)

@@ -18,6 +18,7 @@ from tests.custom.conftest import X, spelt, statuses_of, trials_of
 RIGHT = "if (i < n) y[i] = 2 * x[i];"
 
 
+@pytest.mark.slow
 def test_a_write_outside_names_the_array_and_how_far(doubling, device):
     faults = """if (V == 1 && i == n) y[i] = 2 * x[i];  // what lies past x, doubled
         if (V == 2 && i == 0) y[-3] = y[-7] = 0;
@@ -43,6 +44,7 @@ def test_guards_keep_alignment_and_work_without_a_reference_for_odd_bytes(device
     assert (sound.status, sound.method["checked"], faulty.status) == ("ok", False, "wrong")
 
 
+@pytest.mark.slow
 def test_a_const_array_must_not_change_and_an_uncovered_one_gets_a_note(doubling, device):
     _, faulty = trials_of(
         doubling(f"{RIGHT} if (V && i == 5) ((__global float *)x)[i] = 9;"), device
@@ -62,6 +64,7 @@ def test_a_const_array_must_not_change_and_an_uncovered_one_gets_a_note(doubling
 
 
 @pytest.mark.parametrize(("kind", "dtype", "value"), [("int", "i4", -1), ("float", "f4", np.nan)])
+@pytest.mark.slow
 def test_an_unwritten_element_is_caught_whatever_it_should_hold(
     doubling, device, kind, dtype, value
 ):

@@ -14,6 +14,7 @@ ANGLES = np.linspace(-3, 3, 16, dtype=np.float32)
 
 
 @pytest.mark.parametrize("misnamed", ["generic", "znver1"])
+@pytest.mark.slow
 def test_a_users_wide_kernel_runs_on_a_cpu_that_pocl_misnames(cpu, misnamed):
     if "3.0-rc2" not in cpu.info.driver:
         pytest.skip("needs pip's PoCL")

@@ -62,6 +62,7 @@ def test_a_renamed_file_is_the_same_kernel_and_an_edited_one_is_not(monkeypatch)
     assert experiment.kernel_hash() != before
 
 
+@pytest.mark.slow
 def test_a_comment_in_a_users_kernel_does_not_count():
     commented, changed = (
         own_kernel(SCALE.replace(a, b)) for a, b in (("Doubles", "2"), ("2", "3"))

@@ -35,6 +35,7 @@ def busy_ranks_and_their_launchers(parent):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["interrupt", "restart"])
+@pytest.mark.slow
 def test_a_cell_that_is_ended_takes_its_ranks_with_it(ending, wait_until_gone):
     kernel = psutil.Popen([sys.executable, "-c", CELL])
     try:
@@ -48,6 +49,7 @@ def test_a_cell_that_is_ended_takes_its_ranks_with_it(ending, wait_until_gone):
         kernel.wait()
 
 
+@pytest.mark.slow
 def test_closing_a_panel_ends_its_ranks(wait_until_gone):
     before = set(psutil.Process().children(recursive=True))
     panel = labkit.panel("nbody-run", RANKS | {"n": 512}, device="cpu").wait()

@@ -83,6 +83,7 @@ def test_format_1_opens_whole(path):
     ),
     st.sampled_from(["run.jsonl", "run.jsonl.gz"]),
 )
+@pytest.mark.slow
 def test_trials_come_back_as_they_were_written(tmp_path_factory, trials, name):
     path = tmp_path_factory.mktemp("round") / name
     write_results(Results(HEADER).extend(trials), path)

@@ -20,6 +20,7 @@ __kernel void fill(__global volatile int *out) {
 }"""
 
 
+@pytest.mark.slow
 def test_a_crash_a_hang_and_an_idle_kernel_cost_one_trial_each():
     experiment = labkit.kernel(
         code=UNRULY,
@@ -44,6 +45,7 @@ def stored(path):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.slow
 def test_a_killed_sweep_leaves_no_worker_and_resumes_with_nothing_lost_or_repeated(
     tmp_path, ending, wait_until_gone
 ):
@@ -69,6 +71,7 @@ def test_a_killed_sweep_leaves_no_worker_and_resumes_with_nothing_lost_or_repeat
     assert len(before) < 64
 
 
+@pytest.mark.slow
 def test_a_sample_is_the_same_for_a_seed_and_grows_with_its_limit(tmp_path):
     def sample(limit, **options):
         selection = {"size": 32, "bx": 32, "by": 1, "bz": 1}
@@ -80,6 +83,7 @@ def test_a_sample_is_the_same_for_a_seed_and_grows_with_its_limit(tmp_path):
     assert len(stored(tmp_path / "run.jsonl")) == 5
 
 
+@pytest.mark.slow
 def test_a_trial_says_how_it_was_measured(device):
     selection = {"size": 64, "kernel": "tuned", "bx": 128, "by": 1, "bz": 1, "gy": 1, "gz": 1}
     results = labkit.sweep("sincos", selection, device=device.info.id, cold=True)

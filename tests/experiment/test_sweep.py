@@ -4,6 +4,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pandas as pd
+import pytest
 
 import labkit
 from labkit.api.sweeping import run_sweep
@@ -34,12 +35,14 @@ def swept(keep, on_trial):
     return frame, kept
 
 
+@pytest.mark.slow
 def test_a_long_sweep_keeps_little_more_than_its_table():
     frame, kept = swept(True, lambda _: None)
     assert len(frame) == COUNT
     assert kept < 8 * frame.size + 300 * COUNT  # the rest is the set of what has been measured
 
 
+@pytest.mark.slow
 def test_the_commands_sweep_keeps_nothing_for_each_trial():
     summary = Summary()
     _, kept = swept(False, summary.add)

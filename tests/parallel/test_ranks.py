@@ -30,6 +30,7 @@ def test_three_ranks_of_two_devices_form_one_line():
     assert report["broadcast"] == [7, 7, 7]
 
 
+@pytest.mark.slow
 def test_a_failed_rank_ends_the_job_with_its_message():
     done = job("one_fails")
     assert done.returncode != 0

@@ -40,6 +40,7 @@ def test_a_results_file_opens_whole(name):
 
 
 @pytest.mark.parametrize("name", SWEEPS)
+@pytest.mark.slow
 def test_a_results_file_of_an_unchanged_kernel_resumes(name, cpu, tmp_path):
     path = as_if_measured_on(cpu, name, tmp_path)
     before = path.read_text()
@@ -85,6 +86,7 @@ def test_a_tsunami_run_is_drawn_and_serves_as_a_grid():
         np.testing.assert_array_equal(depth.to_numpy()[sea], run.depth.to_numpy()[sea])
 
 
+@pytest.mark.slow
 def test_a_results_file_of_a_changed_kernel_is_refused(cpu, tmp_path):
     path = as_if_measured_on(cpu, "own-experiment", tmp_path)
     changed = OwnExperiment()

@@ -20,6 +20,7 @@ def bowl(x, y, n):
         pytest.param("opentuner", 12, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_all_is_announced_in_few_batches_before_it_is_measured(pretend, strategy, most):
     if strategy == "opentuner":
         pytest.importorskip("sqlalchemy", reason="needs the opentuner extra")

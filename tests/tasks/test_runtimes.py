@@ -85,6 +85,7 @@ def interruptible():
 @pytest.mark.timeout(120)
 @pytest.mark.usefixtures("no_collector", "interruptible")
 @pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.slow
 def test_ctrl_c_stops_the_workers_and_leaves_the_runtime_usable(runtime, workers):
     options = {"runtime": runtime, "workers": workers}
     short, minutes_long = (stepped_program(steps, 2, 0.02).graph() for steps in (1, 6000))

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from dataclasses import replace
 from functools import cached_property
 
 from labkit.experiment import (
@@ -84,7 +85,7 @@ class Noisy(LiveRunner):
         return Trial(config, "ok", {"time": time, "gflops": config["size"] / time})
 
     def vet(self, config, seconds):
-        return self.measure(config)
+        return replace(self.measure(config), method={"vetted": "one more run"})
 
 
 def live(**selection):

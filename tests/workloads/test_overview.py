@@ -1,5 +1,6 @@
 import pytest
 
+import labkit
 from labkit.bench.table import recorded_rows
 from labkit.workloads.overview import overview
 
@@ -14,8 +15,16 @@ def test_the_recordings_agree_with_the_benchmarks_that_were_run_apart(points):
     ours = {name: row["ours"] for name, row in recorded_rows().items()}
     assert points["sincos"] == pytest.approx((3 / 12, 3 * ours["sincos"]), rel=0.03)
     assert points["N-body"][1] == pytest.approx(60 * ours["hermite"], rel=0.03)
-    intensity, gflops = points["tsunami, fused"]
-    assert gflops / intensity / 28 == pytest.approx(ours["most"], rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("label", "rows", "nbytes"),
+    [("fused", {"kernel": "fused"}, 28), ("four steps", {"trip": 4}, 7)],
+)
+def test_a_tsunamis_point_follows_from_its_recorded_time(points, label, rows, nbytes):
+    ms = labkit.recorded("tsunami-sizes").select({"size": 10_000, **rows}).frame["time"].min()
+    gflops = 86 * 300 * 10_000**2 / ms / 1e6
+    assert points[f"tsunami, {label}"] == pytest.approx((86 / nbytes, gflops), rel=1e-3)
 
 
 def test_no_workload_is_above_the_roof(points):

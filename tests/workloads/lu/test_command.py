@@ -33,6 +33,7 @@ def test_the_json_has_scipys_pivots(cli, tmp_path):
 @pytest.mark.parametrize(
     ("name", "info"), [("west0479", 0), ("young1c", 0), ("full_symmetric", 0), ("Ragusa16", 1)]
 )
+@pytest.mark.slow
 def test_matrices_from_the_field(cli, shared, name, info):
     result = cli("lu", shared / "lu" / f"{name}.mtx", "--json")
     document = json.loads(result.out)

@@ -3,6 +3,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pytest
 import scipy.linalg
 from hypothesis import given
 from hypothesis import strategies as st
@@ -22,11 +23,13 @@ def test_the_default_grid_is_the_squarest():
     assert [squarest(ranks) for ranks in (1, 7, 8, 16)] == [(1, 1), (1, 7), (2, 4), (4, 4)]
 
 
+@pytest.mark.slow
 def test_every_grid_and_runtime_agrees_with_lapack(mpiexec):
     done = mpiexec(4, Path(__file__).with_name("distributed_job.py"))
     assert done.stdout == "5 grids agree with LAPACK\n", done.stderr
 
 
+@pytest.mark.slow
 def test_netlibs_sample_passes_on_four_ranks(mpiexec, hpl_dat):
     """All of it in CI. Elsewhere each size and grid once, which takes a twentieth as long."""
     once = {"PFACTs": "0", "RFACTs": "0", "NBMINs": "2"}
@@ -37,6 +40,7 @@ def test_netlibs_sample_passes_on_four_ranks(mpiexec, hpl_dat):
     assert f" {tests} tests completed and passed residual checks" in done.stdout
 
 
+@pytest.mark.slow
 def test_the_lu_command_runs_on_a_grid_and_names_a_nan_once(mpiexec, tmp_path):
     a, path = np.random.default_rng(0).normal(size=(45, 45)), tmp_path / "a.npy"
     np.save(path, a)

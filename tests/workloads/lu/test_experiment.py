@@ -8,6 +8,7 @@ from labkit.workloads.lu.hpl.problem import HplProblem
 from labkit.workloads.lu.settings import choose
 
 
+@pytest.mark.slow
 def test_a_sweep_checks_every_variant_and_counts_its_tasks():
     chosen = {"n": 96, "tile": 32, "inner": 8, "variant": VARIANTS, "batch": [1, "auto"]}
     frame = labkit.sweep("lu", chosen, repeats=1).frame
@@ -28,6 +29,7 @@ def test_the_check_finds_a_wrong_solution_and_a_lack_of_pivoting():
     assert "scaled residual" in problem.fault(x + 1e-9)
 
 
+@pytest.mark.slow
 def test_overhead_is_the_time_beyond_the_calls_own():
     chosen = {"task_us": 1000, "batch": 4, "workers": 1}
     trial = labkit.sweep("lu-overhead", chosen, repeats=1).trial(0).metrics
@@ -37,6 +39,7 @@ def test_overhead_is_the_time_beyond_the_calls_own():
 
 
 @pytest.mark.skipif(cores() < 2, reason="needs a core for each rank")
+@pytest.mark.slow
 def test_a_grid_runs_in_the_lab(mpiexec):
     frame = labkit.sweep("lu-grid", {"ranks": 2, "n": [100, 130], "tile": 32}, repeats=1).frame
     assert frame.status.tolist() == ["ok"] * 2, frame.message.tolist()

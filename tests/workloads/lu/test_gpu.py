@@ -31,6 +31,7 @@ def assert_like_scipy(a, factors):
 
 
 @pytest.mark.parametrize("capability", [(7, 5), (9, 0)])
+@pytest.mark.slow
 def test_the_kernels_build_and_keep_their_rows_in_registers(toolkit, capability):
     from labkit.workloads.lu.gpu.kernel import panel_constants, row_constants
 

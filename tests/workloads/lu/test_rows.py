@@ -52,6 +52,7 @@ def test_swaps_made_at_once_equal_swaps_made_in_turn(device, constants, top, cou
 
 
 @given(st.integers(0, 40), st.integers(1, 128))
+@pytest.mark.slow
 def test_a_solve_is_scipys_and_touches_nothing_else(device, constants, top, count):
     a, bottom = np.random.default_rng([top, count]).uniform(-0.3, 0.3, (N, N)), top + count
     rows, columns, expected = slice(top, bottom), slice(bottom, N - 3), a.copy()

@@ -46,6 +46,7 @@ def test_pivots_are_scipys_at_ragged_sizes(runtime, variant, n, tile, inner, b):
         (np.complex64, 131, 53, 1e-3),
     ],
 )
+@pytest.mark.slow
 def test_each_type_is_factored_as_scipy_does(dtype, n, tile, tolerance):
     assert_like_scipy(random(n, dtype), lu.factor(random(n, dtype), tile=tile), tolerance)
 

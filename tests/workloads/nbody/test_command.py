@@ -102,6 +102,7 @@ def under_mpi(ranks, *arguments):
 
 
 @pytest.mark.parametrize("ranks", [2, 3])
+@pytest.mark.slow
 def test_ranks_agree_with_one_process(nbody, tmp_path, ranks):
     options = ["plummer", "--particles", 101, "--until", 2**-4, "--precision", "double"]
     options += ["--eta", 0.01]
@@ -114,6 +115,7 @@ def test_ranks_agree_with_one_process(nbody, tmp_path, ranks):
     np.testing.assert_allclose(many, one, rtol=0, atol=1e-13)
 
 
+@pytest.mark.slow
 def test_bad_input_ends_an_mpi_job_with_one_message(stars):
     stars.write_text(TABLE[:-7])
     done = under_mpi(2, stars, "--until", 1)

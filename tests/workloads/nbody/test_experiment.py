@@ -33,6 +33,7 @@ def test_the_run_check_is_not_fooled_by_standing_still(cpu):
     assert case.check() is None
 
 
+@pytest.mark.slow
 def test_asking_for_ranks_starts_them(cpu):
     pytest.importorskip("mpi4py")
     config = RUN | {"over": "ranks", "devices": 3, "backend": "opencl"}

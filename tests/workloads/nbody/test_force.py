@@ -93,6 +93,7 @@ def as_on_a_gpu(device, monkeypatch):
 
 
 @pytest.mark.parametrize("offset", [0, 1000])
+@pytest.mark.slow
 def test_light_particles_keep_their_digits_in_close_pairs(as_on_a_gpu, offset):
     sphere = plummer(3200)
     position = sphere.position + offset
@@ -131,6 +132,7 @@ def test_a_pair_that_single_precision_cannot_tell_apart_is_refused(cpu):
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.slow
 def test_the_kernels_build_as_cuda_without_spills_or_stray_doubles(precision):
     pytest.importorskip("cuda.bindings.nvrtc")
     defines = kernel_defines(precision, True, 1, precision == "double-single") | {

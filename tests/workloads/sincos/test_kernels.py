@@ -31,6 +31,7 @@ CASES = [
 
 
 @pytest.mark.parametrize("selection", CASES, ids=str)
+@pytest.mark.slow
 def test_every_kernel_matches_numpy_on_random_launches(device, selection):
     configurations = Sincos().space(device.info).configurations(selection)
     sample = configurations.sample(20 if device.info.nvidia else 2, replace=True, random_state=0)
@@ -108,6 +109,7 @@ def test_numba_kernels_stay_in_single_precision_and_load_wide(toolkit):
         assert plain == stamped
 
 
+@pytest.mark.slow
 def test_numba_kernels_on_the_simulator():
     script = Path(__file__).with_name("simulated.py")
     environment = os.environ | {"NUMBA_ENABLE_CUDASIM": "1"}

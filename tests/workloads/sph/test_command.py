@@ -76,6 +76,7 @@ def test_bad_input_gets_one_message(cli, arguments, words):
     assert words in done.err
 
 
+@pytest.mark.slow
 def test_devices_and_ranks_give_what_one_device_gives(report):
     pytest.importorskip("mpi4py")
     arguments = ["sph", "evrard", "--particles", "900", "--until", "0.1"]

@@ -25,6 +25,7 @@ def mean_errors(frame, place, speed, exact):
     return np.average(misses, axis=1, weights=1 / frame.density)
 
 
+@pytest.mark.slow
 def test_sods_tube_converges_on_the_exact_profile(device, shared):
     exact = np.loadtxt(shared / "hydro" / "sod-exact.out").T[:4]
     errors = []
@@ -36,6 +37,7 @@ def test_sods_tube_converges_on_the_exact_profile(device, shared):
     assert tube.query("0.55 < x < 0.75").pressure.median() == pytest.approx(0.30313, rel=0.05)
 
 
+@pytest.mark.slow
 def test_sedovs_blast_converges_on_the_exact_profile(device, shared):
     exact = np.loadtxt(shared / "hydro" / "spherical_sedov.dat").T[[1, 2, 5, 4]]
     errors = []
@@ -49,6 +51,7 @@ def test_sedovs_blast_converges_on_the_exact_profile(device, shared):
     assert radius[box.density.idxmax()] == pytest.approx(exact[0, exact[1].argmax()], rel=0.05)
 
 
+@pytest.mark.slow
 def test_the_evrard_file_collapses_bounces_and_keeps_its_energy(device, shared):
     run = Sph(read_particles(shared / "particles" / "gassphere_littleendian.dat"), device=device)
     energies = [run.energy()]
@@ -61,6 +64,7 @@ def test_the_evrard_file_collapses_bounces_and_keeps_its_energy(device, shared):
 
 
 @pytest.mark.parametrize("mass", [0.51, 0.897])
+@pytest.mark.slow
 def test_a_relaxed_white_dwarf_holds_its_half_mass_radius(device, mass):
     # Smoothing and softening swell a star of so few particles as a CPU can run here.
     count, spans, tolerance = (

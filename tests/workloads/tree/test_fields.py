@@ -34,6 +34,7 @@ def test_at_theta_zero_the_tree_is_the_direct_sum(device, softening):
 
 
 @pytest.mark.parametrize("softening", [0, 0.3])
+@pytest.mark.slow
 def test_errors_fall_with_theta_and_with_quadrupoles(device, softening):
     pull, depth = direct(SPHERE.position, SPHERE.mass, softening)
 

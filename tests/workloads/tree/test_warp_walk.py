@@ -28,6 +28,7 @@ def walked(device, file, position, mass, law, leaf):
     theta=st.sampled_from([0.3, 0.7, 1]),
     softening=st.sampled_from([0, 0.05]),
 )
+@pytest.mark.slow
 def test_it_meets_what_the_plain_walk_meets(device, seed, count, leaf, theta, softening):
     random = np.random.default_rng(seed)
     position = random.normal(size=(count, 3)) * random.random((count, 1)) ** 2

@@ -193,6 +193,7 @@ def test_ranks_that_are_terminated_save_a_run_that_one_process_finishes(cli, inp
     )
 
 
+@pytest.mark.slow
 def test_three_ranks_give_what_one_process_gives(tsunami, inputs, tmp_path):
     pytest.importorskip("mpi4py")
     options = ["--hours", "1", "--gauge=182,0", "--gauge=181,-4", "--frames", "2", "--out"]

@@ -23,6 +23,7 @@ def trial_of(device, **selection):
 
 
 @pytest.mark.parametrize(("kernel", "traffic"), [("plain", 56), ("fused", 28)])
+@pytest.mark.slow
 def test_a_trial_is_checked_and_its_rates_follow_from_its_time(device, kernel, traffic):
     trial = trial_of(device, kernel=kernel)
     assert (trial.status, trial.method["checked"]) == ("ok", True)
@@ -64,6 +65,7 @@ def test_a_grid_too_large_for_the_device_is_refused_before_it_is_built(cpu):
 
 
 @pytest.mark.parametrize("over", ["devices", "ranks"])
+@pytest.mark.slow
 def test_strips_are_checked_and_their_time_is_split(over):
     pytest.importorskip("mpi4py")
     results = sweep(

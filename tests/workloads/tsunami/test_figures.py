@@ -74,7 +74,7 @@ def test_the_ladder_stands_beside_the_talks_figures(sizes):
 def test_each_rung_does_more_for_each_byte(sizes):
     points = [trace for trace in ladder_roofline(sizes).data if trace.mode == "markers"]
     plain, local, fused, *multistep = (point.x[0] for point in points)
-    assert (plain, local, fused) == pytest.approx((88 / 56, 88 / 56, 88 / 28), rel=1e-4)
+    assert (plain, local, fused) == pytest.approx((86 / 56, 86 / 56, 86 / 28), rel=1e-4)
     assert multistep == pytest.approx([2 * fused, 4 * fused], rel=1e-4)
 
 

@@ -48,6 +48,7 @@ def advanced(device, problem, shape, steps, devices=1, record_plan=None):
 
 
 @pytest.mark.parametrize("shape", GPU_SHAPES, ids=lambda r: f"{r.kernel}-{r.cells}-{r.trip}")
+@pytest.mark.slow
 def test_each_rung_matches_the_reference(device, shape):
     seas = rough_sea(37, 131), rough_sea(20, 45, periodic=True), rough_sea(9, 64, edges="wall")
     for problem in seas:
@@ -58,12 +59,14 @@ def test_each_rung_matches_the_reference(device, shape):
 
 
 @pytest.mark.parametrize("shape", GPU_SHAPES, ids=lambda r: f"{r.kernel}-{r.cells}-{r.trip}")
+@pytest.mark.slow
 def test_no_water_gathers_beyond_the_east_edge_at_any_width(device, shape):
     for width in range(68, 72):
         assert CheckedRun(open_device_group(device, 1), width, shape).check() is None
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.slow
 def test_each_default_kernel_records_what_the_reference_saw(device, kernel):
     problem, steps, threshold = rough_sea(29, 70), 14, 0.35
     probes = np.array([[28, 69], [0, 0], [13, 17], [13, 16], [13, 17]])
@@ -136,6 +139,7 @@ def test_a_lake_at_rest_stays_exactly_at_rest(device, kernel):
         ("most_wrap.cl", {"CELLS": 1, "DOUBLE": 0}),
     ],
 )
+@pytest.mark.slow
 def test_each_kernel_builds_as_cuda_in_its_own_precision(toolkit, file, defines):
     constants = {"BX": 128, "LANES": 1, "MARGIN": MARGIN, "NORTHWARD": 1, "RECORD": 1, **defines}
     ptx = compile_cuda(kernel_source("prelude.h") + kernel_source(file), constants, toolkit)

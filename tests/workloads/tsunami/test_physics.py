@@ -69,6 +69,7 @@ def test_the_scheme_is_second_order_over_a_slope(grid_of, cpu):
     assert np.log2(coarse / fine) == pytest.approx(2, abs=0.1)
 
 
+@pytest.mark.slow
 def test_single_precision_follows_double_for_a_centimetre_over_five_kilometres(grid_of, device):
     grid = channel(grid_of, 500)
     single, double = (
@@ -136,6 +137,7 @@ def misses(run, observed):
     return abs(run.crest_m.item() / observed[0] - 1), abs(run.crest_minutes.item() - observed[1])
 
 
+@pytest.mark.slow
 def test_chile_2010_reaches_the_buoy_and_stays_stable_for_a_day(chile, observed, device):
     assert observed == pytest.approx((0.235, 196), abs=1e-3)
     run = simulate(*chile, 24, gauges=[DART_32412], device=device)

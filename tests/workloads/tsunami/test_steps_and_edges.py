@@ -48,6 +48,7 @@ def hump(cells, x, y, width):
 
 @both_axes
 @pytest.mark.parametrize(("before", "after"), [(4000, 1000), (1000, 4000), (3000, 2000)])
+@pytest.mark.slow
 def test_a_step_passes_and_reflects_what_theory_says(surface_after, before, after, northward):
     speed, next_speed = np.sqrt(G * before), np.sqrt(G * after)
     width = 30 * speed / max(speed, next_speed)
@@ -83,6 +84,7 @@ def test_a_closed_basin_on_the_sphere_keeps_its_volume(grid_of, device):
 
 @both_axes
 @pytest.mark.parametrize("rows", [3, 21])
+@pytest.mark.slow
 def test_a_wave_along_open_edges_keeps_its_height(surface_after, rows, northward):
     # Real waves are never quite even.
     uneven = np.random.default_rng(3).normal(1, 1e-4, (rows, 1))
