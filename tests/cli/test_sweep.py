@@ -15,6 +15,7 @@ def test_a_dry_run_counts_the_talks_space(cli, size, count):
     assert (run.status, json.loads(run.out)["configurations"]) == (0, count)
 
 
+@pytest.mark.slow
 def test_a_sweep_prints_its_fastest_and_why_a_metric_is_missing(cli):
     run = cli("sweep", "sincos", "size=32", "--limit=2", "--device=cpu")
     assert run.status == 0

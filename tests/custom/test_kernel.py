@@ -59,6 +59,7 @@ def test_every_timed_run_starts_from_the_same_values(cpu):
     assert workbench.keep("arrays", [], pytest.fail).resident.mismatch() is None
 
 
+@pytest.mark.slow
 def test_without_a_reference_results_are_unchecked():
     frame = labkit.sweep(saxpy(reference=None), {"ITEMS": 1}, device="cpu").frame
     assert frame["status"].tolist() == ["ok", "ok"]
@@ -238,6 +239,7 @@ ARGUMENTS = {"y": np.ones(2, np.float32), "x": np.ones(2, np.float32), "a": 2.5,
         ({"code": lambda y, x, a, n: None}, "has no @cuda.jit"),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_definition_names_the_cause(changes, words):
     with pytest.raises(LabError, match=words):
         saxpy(**changes)

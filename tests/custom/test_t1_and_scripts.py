@@ -56,6 +56,7 @@ def t1(tmp_path):
     return write
 
 
+@pytest.mark.slow
 def test_a_t1_file_is_checked_against_its_default_with_seeded_arrays(t1, cpu):
     experiment = experiment_of(t1())
     assert statuses_of(experiment, cpu, {"bx": 64}) == ["ok", "ok", "wrong"]

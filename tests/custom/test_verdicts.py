@@ -134,6 +134,7 @@ def copy_rows(a, out, extra):
 
 
 @pytest.mark.parametrize("where", ["simulator", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.slow
 def test_numba_keeps_an_order_and_is_wrong_outside_an_array(where):
     a = np.asfortranarray(X[:12].reshape(3, 4))
     arguments = {"a": a, "out": np.zeros_like(a), "extra": "V"}

@@ -158,6 +158,7 @@ def test_a_file_takes_one_writer_at_a_time(path):
     assert len(ResultsWriter(path, HEADER).earlier) == 4
 
 
+@pytest.mark.slow
 def test_a_full_disk_loses_no_finished_trial(path):
     """A limit on file size fails a write part-way, just as a full disk does."""
     script = f"""

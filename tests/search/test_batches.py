@@ -35,6 +35,7 @@ def test_all_is_announced_in_few_batches_before_it_is_measured(pretend, strategy
 
 
 @pytest.mark.parametrize("stop", [3, 12, 29])
+@pytest.mark.slow
 def test_a_run_stopped_within_a_batch_goes_on_as_if_it_was_not(pretend, stop):
     whole, halted = (pretend(bowl, width=15, **SPACE) for _ in "ab")
     list(islice(halted.search("guided", budget=40), stop))

@@ -44,6 +44,7 @@ def test_where_all_fail_the_budget_is_spent_and_nothing_wins(landscape, strategy
 
 
 @pytest.mark.parametrize("objective", ["time", "gflops"])
+@pytest.mark.slow
 def test_a_wrong_one_never_wins_whatever_its_figures(landscape, strategy, objective):
     fine = landscape(lambda x: x, x=range(1, 13))
     frame = fine.frame.assign(status=np.where(fine.frame["x"] < 4, "wrong", "ok"))
@@ -51,6 +52,7 @@ def test_a_wrong_one_never_wins_whatever_its_figures(landscape, strategy, object
     assert (tuned.best, tuned.evaluations) == ({"x": 4}, 12)
 
 
+@pytest.mark.slow
 def test_only_distinct_valid_configurations_are_tried(bowl, strategy):
     valid = Results(bowl.header, bowl.frame.query("x * y == 12 or x == y"))
     tuned = labkit.tune(valid, strategy=strategy, budget=30)
@@ -59,6 +61,7 @@ def test_only_distinct_valid_configurations_are_tried(bowl, strategy):
     assert frame.eval("x * y == 12 or x == y").all()
 
 
+@pytest.mark.slow
 def test_a_seed_repeats_and_leaves_no_trace(bowl, strategy, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     state = random.getstate()
@@ -71,6 +74,7 @@ def test_a_seed_repeats_and_leaves_no_trace(bowl, strategy, tmp_path, monkeypatc
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_run_resumes_from_its_file(bowl, strategy, tmp_path):
     out = tmp_path / "run.jsonl"
     begun = labkit.tune(bowl, strategy=strategy, budget=13, out=out)

@@ -150,6 +150,7 @@ def test_every_source_and_axis_can_be_shown(panel):
 
 
 @pytest.mark.parametrize("of_results", [False, True])
+@pytest.mark.slow
 def test_the_copied_python_makes_the_same_view(panel, of_results):
     mine = labkit.recorded("sincos-sizes")
     what, options = (mine, {}) if of_results else ("sincos", {"source": "sincos-sizes"})
@@ -256,6 +257,7 @@ def test_the_state_runs_without_jupyter_or_plotly():
         ({}, {"source": "recorded", "at": {"bx": 7}}, "no trial has bx=7"),
     ],
 )
+@pytest.mark.slow
 def test_bad_input_names_the_cause(parameters, options, words):
     with pytest.raises(LabError, match=words):
         labkit.panel("sincos", parameters, **options)

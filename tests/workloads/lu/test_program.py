@@ -34,6 +34,7 @@ def test_three_tiles_without_pivoting_make_the_talks_14_tasks():
     assert len(lu_program(12, choose(12, "nopiv", 4)).graph()) == 14
 
 
+@pytest.mark.slow
 def test_the_talks_counts_at_115200_are_reproduced():
     """A panel at a time, since the whole graph takes gigabytes."""
     per_column = batched = 0

@@ -31,6 +31,7 @@ def assert_like_scipy(a, factors, tolerance=1e-10):
 @pytest.mark.parametrize("runtime", installed_runtimes())
 @pytest.mark.parametrize("variant", PIVOTING)
 @given(n=st.integers(1, 70), tile=st.integers(5, 40), inner=st.integers(1, 9), b=st.integers(1, 5))
+@pytest.mark.slow
 def test_pivots_are_scipys_at_ragged_sizes(runtime, variant, n, tile, inner, b):
     options = {"tile": tile, "inner": inner, "batch": b, "runtime": runtime, "workers": 2}
     assert_like_scipy(random(n), lu.factor(random(n), variant=variant, **options))

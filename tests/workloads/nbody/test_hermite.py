@@ -23,6 +23,7 @@ def energy_error(run, until):
 
 
 @pytest.mark.parametrize("name", ["input128", "input1k"])
+@pytest.mark.slow
 def test_nbabel_clusters_keep_their_energy(device, shared, name):
     run = Hermite(read_particles(shared / "particles" / name), device=device)
     assert run.energy().total == pytest.approx(-0.25, abs=1e-12)

@@ -93,6 +93,7 @@ def test_the_wrong_stride_is_caught_straight_after_a_correct_run(device, monkeyp
     assert trial.message.startswith(f"{64**3 * (32 - 11) // 32:,} of {64**3:,} elements")
 
 
+@pytest.mark.slow
 def test_numba_kernels_stay_in_single_precision_and_load_wide(toolkit):
     from labkit.workloads.sincos.kernels import one_loop, tuned
 

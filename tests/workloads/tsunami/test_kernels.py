@@ -116,6 +116,7 @@ def test_any_shape_of_sea_matches_the_reference(
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.slow
 def test_a_lake_at_rest_stays_exactly_at_rest(device, kernel):
     rough = rough_sea(30, 50)
     lake = dataclasses.replace(rough, depth=100 * rough.depth, surface=0 * rough.surface, dt=3.0)

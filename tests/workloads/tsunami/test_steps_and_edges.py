@@ -110,5 +110,6 @@ def test_a_ring_is_as_high_near_an_edge_as_if_the_sea_went_on(grid_of, device):
     assert float(misses.max()) < 0.1
 
 
+@pytest.mark.slow
 def test_the_level_returns_after_a_source_on_the_edge(surface_after):
     assert np.abs(surface_after(4000, hump(40, 0, 17, 6), 600)).max() < 1e-3
