@@ -14,6 +14,8 @@ from labkit.api.loading import results_of
 from labkit.devices import list_devices
 from labkit.errors import LabError, unknown
 from labkit.experiment import Config, Experiment, LiveRunner, Results, Selection, Settings
+from labkit.experiment.cluster.connection import Cluster
+from labkit.experiment.cluster.runner import ClusterRunner, Measuring
 from labkit.experiment.parameter import check_names
 from labkit.experiment.recording import shipped, shipped_for
 from labkit.experiment.registry import find_experiment
@@ -63,6 +65,7 @@ def panel(
     cold: bool = False,
     counters: bool = False,
     at: Config | None = None,
+    cluster: Cluster | None = None,
 ) -> Panel:
     """Sliders and heatmaps for an experiment, some results, or a file of them.
 
@@ -70,20 +73,23 @@ def panel(
     `source` is "live", "recorded", "published" or a recording's name. By default it is live on an
     NVIDIA GPU, and otherwise a recording, if one has the parameters asked for. `metrics` is one or
     two names. `fold` is what becomes of the parameters off the axes: "held", "best" or "median".
-    `device`, `out`, `cold` and `counters` are as for `sweep`, and make the source live. `at` says
-    where sliders start, without holding them.
+    `device`, `out`, `cold`, `counters` and `cluster` are as for `sweep`, and make the source live.
+    `at` says where sliders start, without holding them.
     """
     selection = {} if parameters is None else parameters
     metrics = [metrics] if isinstance(metrics, str) else metrics
     if metrics is not None and len(metrics) not in (1, 2):
         raise LabError(f"a panel shows one metric or two, not {len(metrics)}.")
     path = None if out is None else user_path(out).resolve()
+    live = bool(device or out or cold or counters) or cluster is not None
     if isinstance(what, Experiment) or (isinstance(what, str) and not _is_file(what)):
-        source = source or ("live" if device or out or cold or counters else None)
+        source = source or ("live" if live else None)
         settings = Settings(cold=cold, counters=counters)
-        sources, first = _sources(what, selection, source, device, settings, path)
-    elif source or device or out or cold or counters:
-        raise LabError("source, device, out, cold and counters are for an experiment, not results.")
+        sources, first = _sources(what, selection, source, device, settings, path, cluster)
+    elif source or live:
+        raise LabError(
+            "source, device, out, cold, counters and cluster are for an experiment, not results."
+        )
     else:
         sources = [first := _finished(what, selection)]
     asked = {"x": x, "y": y, "metrics": metrics, "fold": fold}
@@ -127,13 +133,18 @@ def _sources(
     device: str | None,
     settings: Settings,
     out: Path | None,
+    cluster: Cluster | None,
 ) -> tuple[list[Source], Source]:
     """All that the panel can switch between, and the one to begin with."""
     experiment = find_experiment(what)
     headers = shipped_for(experiment.name)
-    runners, absence = [], None
+    runners: Sequence[Measuring] = []
+    absence = None
     try:
-        runners = _runners(experiment, selection, device, settings, out)
+        if cluster is None:
+            runners = _runners(experiment, selection, device, settings, out)
+        else:
+            runners = [ClusterRunner(experiment, cluster, device, settings)]
     except LabError as error:
         if wanted == "live" or not headers:
             raise

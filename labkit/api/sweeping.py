@@ -10,13 +10,14 @@ from labkit.api.experiments import experiment_to_run
 from labkit.api.progress import progress
 from labkit.experiment import (
     Experiment,
-    LiveRunner,
     Results,
     Selection,
     Settings,
     Trial,
     TrialStore,
 )
+from labkit.experiment.cluster.connection import Cluster
+from labkit.experiment.cluster.runner import Measuring, runner_for
 from labkit.experiment.sweep import Sweep, check_limit, each_config, in_sweep_order
 
 
@@ -34,6 +35,7 @@ def sweep(
     energy: bool = False,
     trace: bool = True,
     timeout: float | None = None,
+    cluster: Cluster | None = None,
 ) -> Results:
     """Check and measure every valid configuration, and return the results.
 
@@ -43,11 +45,13 @@ def sweep(
     `limit` measures a random sample, chosen by `seed`. `cold` empties the cache before each run.
     `counters` reads sm_efficiency from hardware counters rather than from the trace. `energy` adds
     joules and watts. `trace=False` does without sm_efficiency, which saves a build. `timeout` is
-    the seconds that one trial may take.
+    the seconds that one trial may take. `cluster` measures on the devices of a Dask cluster: it is
+    a scheduler's address, a client, or "local" for every GPU of this machine.
     """
     check_limit(limit, seed)
     settings = Settings(repeats, cold, counters, energy, None if trace else False)
-    with closing(LiveRunner(experiment_to_run(experiment), device, settings, timeout)) as runner:
+    found = experiment_to_run(experiment)
+    with closing(runner_for(found, cluster, device, settings, timeout)) as runner:
         configurations = runner.configurations(parameters)
         start_compiling(runner, configurations, limit, seed)
         with TrialStore(runner, out) as store:
@@ -56,11 +60,11 @@ def sweep(
 
 
 def start_compiling(
-    runner: LiveRunner, configurations: pd.DataFrame, limit: int | None, seed: int
+    runner: Measuring, configurations: pd.DataFrame, limit: int | None, seed: int
 ) -> None:
     """The first builds need not wait for the worker to start and survey the device."""
     slow = [parameter.name for parameter in runner.space.parameters if parameter.setup]
-    if runner.width > 1:
+    if runner.builds_ahead:
         runner.ahead(each_config(in_sweep_order(configurations, slow, limit, seed)))
 
 

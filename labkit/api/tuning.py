@@ -14,7 +14,6 @@ from labkit.api.progress import progress
 from labkit.errors import LabError
 from labkit.experiment import (
     Experiment,
-    LiveRunner,
     Replay,
     Results,
     Runner,
@@ -22,6 +21,8 @@ from labkit.experiment import (
     Settings,
     TrialStore,
 )
+from labkit.experiment.cluster.connection import Cluster
+from labkit.experiment.cluster.runner import runner_for
 from labkit.search.objective import Objective, choose_objective, metric_spelled
 from labkit.search.plan import Plan
 from labkit.search.run import Search
@@ -52,6 +53,7 @@ def tune(
     energy: bool = False,
     trace: bool = True,
     timeout: float | None = None,
+    cluster: Cluster | None = None,
 ) -> Tuned:
     """Search for the best configuration, on a device or by replaying results or a file.
 
@@ -69,6 +71,8 @@ def tune(
     earlier = [results_of(each) for each in each_source(warm_start)]
     if (found := experiment_of(experiment)) is None:
         assert not isinstance(experiment, Experiment)
+        if cluster is not None:
+            raise LabError("a cluster is for an experiment. Results are replayed here, without it.")
         results = results_of(experiment, parameters, objective)
         goal = choose_objective(results.header, objective, direction, results.metrics)
         replay = Replay(results)
@@ -76,7 +80,7 @@ def tune(
     energy = energy or bool(metric_spelled(objective or "", _NEED_ENERGY))
     counters = counters or bool(metric_spelled(objective or "", ["achieved_occupancy"]))
     settings = Settings(repeats, cold, counters, energy, None if trace else False)
-    with closing(LiveRunner(found, device, settings, timeout)) as runner:
+    with closing(runner_for(found, cluster, device, settings, timeout)) as runner:
         configurations = runner.configurations(parameters)
         goal = choose_objective(runner.header, objective, direction)
         tuned = _search(runner, configurations, goal, plan, earlier, sizes, out)

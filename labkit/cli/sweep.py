@@ -10,10 +10,10 @@ from labkit.api.experiments import experiment_to_run
 from labkit.api.sweeping import run_sweep, start_compiling
 from labkit.commands import common
 from labkit.commands.sweep_summary import Summary
-from labkit.devices import find_device
 from labkit.devices.cards import ANY_CARD
 from labkit.errors import LabError
 from labkit.experiment import LiveRunner, Settings, TrialStore
+from labkit.experiment.cluster.runner import runner_for
 from labkit.experiment.sweep import check_limit
 
 
@@ -33,6 +33,7 @@ def command(
     energy: common.Energy = False,
     trace: common.Trace = True,
     timeout: common.Timeout = None,
+    cluster: common.ClusterAddress = None,
     json: common.Json = False,
 ) -> None:
     """Check and measure every configuration of an experiment."""
@@ -43,12 +44,12 @@ def command(
     )
     found, selection = experiment_to_run(experiment), common.selection(assignments)
     try:
-        info = find_device(device or found.default_device, found.backends)
+        runner = runner_for(found, cluster, device, settings, timeout)
     except LabError:
-        if device or not dry_run:
+        if device or cluster is not None or not dry_run:
             raise
-        info = ANY_CARD
-    with closing(LiveRunner(found, info, settings, timeout)) as runner:
+        runner = LiveRunner(found, ANY_CARD, settings, timeout)
+    with closing(runner):
         configurations = runner.configurations(selection)
         if not dry_run:
             start_compiling(runner, configurations, limit, seed)

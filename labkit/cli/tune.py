@@ -44,6 +44,7 @@ def command(
     energy: common.Energy = False,
     trace: common.Trace = True,
     timeout: common.Timeout = None,
+    cluster: common.ClusterAddress = None,
     decimal: common.Decimal = None,
     json: common.Json = False,
 ) -> None:
@@ -68,6 +69,7 @@ def command(
         energy=energy,
         trace=trace,
         timeout=timeout,
+        cluster=cluster,
     )
     statuses = tuned.results.frame["status"].value_counts().to_dict()
     if json:

@@ -18,6 +18,14 @@ DeviceName = Annotated[
     str | None,
     typer.Option("--device", help="An id from `labkit devices`, cpu, gpu, or part of a name."),
 ]
+ClusterAddress = Annotated[
+    str | None,
+    typer.Option(
+        "--cluster",
+        metavar="ADDRESS",
+        help="A Dask scheduler to measure on, or local for every GPU of this machine.",
+    ),
+]
 Assignments = Annotated[
     list[str] | None, typer.Argument(metavar="[NAME=V1,V2]...", help="Values for parameters.")
 ]

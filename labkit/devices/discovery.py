@@ -40,19 +40,30 @@ def missing_backends() -> dict[str, str]:
 
 def find_device(wanted: str | None = None, backends: Sequence[str] = BACKENDS) -> DeviceInfo:
     """The best device that matches an id (cuda:0), a back end, gpu, cpu, or part of a name."""
-    word = (wanted or "").strip().lower()
+    return matching_devices(wanted, backends, candidates(backends))[0]
+
+
+def candidates(backends: Sequence[str]) -> tuple[DeviceInfo, ...]:
+    """Every device, and those with no driver where their back end is asked for."""
     devices = list_devices()
     if SIMULATOR.backend in backends:
         devices += (SIMULATOR,)
     if host.BACKEND in backends:
         devices += (host.host(),)
+    return devices
+
+
+def matching_devices(
+    wanted: str | None, backends: Sequence[str], devices: Sequence[DeviceInfo]
+) -> list[DeviceInfo]:
+    """All that `find_device` could pick among these. It is an error if there is none."""
+    word = (wanted or "").strip().lower()
     exact = [info for info in devices if word in (info.id, info.backend, info.kind)]
     keyword = word in ("gpu", "cpu", *BACKENDS)
     named = exact if exact or keyword else [i for i in devices if word in i.name.lower()]
     able = [info for info in named if info.backend in backends]
-    for info in able:
-        if not info.problem:
-            return info
+    if usable := [info for info in able if not info.problem]:
+        return usable
     if able:
         raise LabError(f"{able[0].id} ({able[0].name}) cannot be used: {able[0].problem}")
     if named and word:

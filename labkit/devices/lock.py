@@ -4,12 +4,14 @@ The locks are the operating system's, on empty files, so a process that is kille
 """
 
 import fcntl
+import itertools
 import logging
 import math
 import os
 import re
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -17,6 +19,7 @@ from pathlib import Path
 from labkit.devices import host
 from labkit.devices.info import DeviceInfo
 from labkit.errors import LabError
+from labkit.files.locking import try_lock
 
 _POLL_S, _PATIENCE_S = 0.005, 1.0
 _HELD = threading.local()
@@ -44,6 +47,23 @@ def turn_on(*devices: DeviceInfo, waiting: Callable[[], None] = lambda: None) ->
         yield
 
 
+def claim_cores(count: int, owner: object) -> list[int]:
+    """Those of this process's cores that the fewest have claimed, for as long as `owner` lives."""
+    cores: list[int] = []
+    for rank in itertools.count():
+        for core in host.core_numbers():
+            if len(cores) == min(count, host.cores()):
+                return sorted(cores)
+            if core not in cores:
+                file = _opened(f"core-{core:04}.claim-{rank}")
+                if try_lock(file):
+                    cores.append(core)
+                    weakref.finalize(owner, os.close, file)
+                else:
+                    os.close(file)
+    raise AssertionError
+
+
 def waiting_note(name: str) -> Callable[[], None]:
     """For `turn_on`: says once, on standard error, that a wait has become long."""
     due = time.monotonic() + _PATIENCE_S
@@ -63,23 +83,21 @@ def waiting_for(name: str) -> str:
 
 @contextmanager
 def _locked(name: str, waiting: Callable[[], None]) -> Iterator[None]:
-    # TMPDIR differs between users and between jobs, and all must meet in one place.
-    file = _opened(Path(os.environ.get("LABKIT_LOCKS", "/tmp")) / f"labkit-{name}.lock")
+    file = _opened(name)
     try:
-        while True:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                waiting()
-                time.sleep(_POLL_S)
+        while not try_lock(file):
+            waiting()
+            time.sleep(_POLL_S)
         yield
     finally:
-        fcntl.flock(file, fcntl.LOCK_UN)  # a forked child may still have the file open
+        with suppress(OSError):
+            fcntl.flock(file, fcntl.LOCK_UN)  # a forked child may still have the file open
         os.close(file)
 
 
-def _opened(path: Path) -> int:
+def _opened(name: str) -> int:
+    # TMPDIR differs between users and between jobs, and all must meet in one place.
+    path = Path(os.environ.get("LABKIT_LOCKS", "/tmp")) / f"labkit-{name}.lock"
     flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
     try:
         with suppress(FileExistsError):

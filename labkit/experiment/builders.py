@@ -50,6 +50,7 @@ class Builders:
         self._coming: Iterator[Config] = iter(())
         self._builds: dict[Hashable, Build] = {}
         self._earlier: dict[Hashable, Build] = {}  # begun for the list that `ahead` replaced
+        self._begun: set[int] = set()
         self._times, self._all_queued = BuildTimes(), False
         self._queue: deque[Hashable] = deque()
         self._idle: list[Worker] = []
@@ -63,6 +64,16 @@ class Builders:
                 del self._builds[self._queue.pop()]
             self._coming, self._earlier, self._builds = iter(configs), self._builds, {}
             self._fill_queue()
+
+    def begin(self, config: Config) -> None:
+        """Have a builder make this one now, even alone, so that it takes none of a GPU's time."""
+        key = self._key(config)
+        with self._lock:
+            if key is not None and key not in self._builds and hash(key) not in self._begun:
+                self._begun.add(hash(key))
+                self._builds[key] = Build(config)
+                self._queue.appendleft(key)
+            self._start()
 
     def finished(self, config: Config, waiting: Callable[[], None]) -> Build | None:
         """Wait for a configuration's build, if it is one that was asked for ahead."""

@@ -155,7 +155,7 @@ def measured_header(
         convention=experiment.convention,
         axes=experiment.axes,
         shown=experiment.shown,
-        versions=_versions(),
+        versions=library_versions(),
         sizes=experiment.sizes,
         verdict_hash=experiment.verdict_hash(),
     )
@@ -175,7 +175,7 @@ def _described(parameter: Parameter) -> dict[str, Any]:
 
 
 @cache
-def _versions() -> dict[str, str]:
+def library_versions() -> dict[str, str]:
     libraries = {
         name: package.version
         for name in _LIBRARIES

@@ -29,6 +29,11 @@ _ASKED_TO_END = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _FOR_REPEATS = 0.1  # of the time for vetting
 
 
+def check_timeout(timeout_s: float | None) -> None:
+    if timeout_s is not None and not timeout_s > 0:
+        raise LabError(f"the timeout is a positive number of seconds, not {timeout_s}.")
+
+
 class LiveRunner:
     """Measures in a worker process, which starts when first needed and again after a crash.
 
@@ -42,8 +47,7 @@ class LiveRunner:
         settings: Settings | None = None,
         timeout_s: float | None = None,
     ) -> None:
-        if timeout_s is not None and not timeout_s > 0:
-            raise LabError(f"the timeout is a positive number of seconds, not {timeout_s}.")
+        check_timeout(timeout_s)
         if not isinstance(device, DeviceInfo):
             device = find_device(device or experiment.default_device, experiment.backends)
         self.experiment, self.device = experiment, device
@@ -51,6 +55,7 @@ class LiveRunner:
         self.space = experiment.space(device)
         self.waiting = ""
         self._timeout_s = timeout_s or experiment.timeout_s
+        self._environment = dict(simulator.ENVIRONMENT) if device == simulator.SIMULATOR else {}
         self._worker: Worker | None = None
         self._sanitized: list[Worker] = []
         self._builders = Builders(experiment, device, self.settings, self._timeout_s)
@@ -68,6 +73,20 @@ class LiveRunner:
         """How many configurations can be compiled at once."""
         compiles = type(self.experiment).recipe is not Experiment.recipe
         return self._builders.width if compiles else 1
+
+    @property
+    def builds_ahead(self) -> bool:
+        """Whether `ahead` compiles, and does no more."""
+        return self.width > 1
+
+    @property
+    def place(self) -> str:
+        return self.device.id
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The keywords with which `sweep` or `panel` measures here."""
+        return {"device": self.device.id}
 
     def configurations(self, selection: Selection | None = None) -> pd.DataFrame:
         """The valid ones, with a column for each parameter."""
@@ -225,8 +244,7 @@ class LiveRunner:
         if not (self._worker and self._worker.alive and self._worker.ranks == ranks):
             self._end_worker()
             try:
-                simulated = self.device == simulator.SIMULATOR
-                self._worker = Worker(ranks, simulator.ENVIRONMENT if simulated else None)
+                self._worker = Worker(ranks, self._environment)
                 self._heed_interrupt()
                 self._worker.call("open", self.experiment, self.device)
             except Interrupted:

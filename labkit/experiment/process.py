@@ -41,7 +41,7 @@ _OPEN_MPI = {
 }
 
 
-class _Pickler(cloudpickle.Pickler):
+class Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         for reduce in (reduce_dispatcher, reduce_triton):
             if (reduced := reduce(value)) is not NotImplemented:
@@ -49,10 +49,10 @@ class _Pickler(cloudpickle.Pickler):
         return super().reducer_override(value)
 
 
-def _pickled(value: object) -> memoryview:
+def pickled(value: object, pickler: type[Pickler] = Pickler) -> memoryview:
     stream = io.BytesIO()
     try:
-        _Pickler(stream).dump(value)
+        pickler(stream).dump(value)
     except (pickle.PicklingError, TypeError) as error:
         raise LabError(f"the experiment cannot be sent to its worker process: {error}.") from error
     return stream.getbuffer()
@@ -147,7 +147,7 @@ class Worker:
 
     def call(self, method: str, *arguments: object, timeout_s: float = _START_S) -> Any:
         try:
-            self._connection.send_bytes(_pickled((method, arguments)))
+            self._connection.send_bytes(pickled((method, arguments)))
             self._wait(lambda: self._connection.poll(_POLL_S), timeout_s)
             outcome, value = self._connection.recv()
         except (EOFError, ConnectionError):

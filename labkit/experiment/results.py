@@ -93,6 +93,7 @@ class Results:
 
     def append(self, trial: Trial) -> None:
         about = {"strategy": trial.strategy, "seed": trial.seed, "origin": trial.origin}
+        about |= {"worker": trial.worker} if trial.worker else {}
         # A parameter called seed or blocks keeps its column.
         row = {**trial.method, **about, **trial.metrics, **trial.config}
         row |= {"status": trial.status, "message": trial.message}
@@ -173,6 +174,7 @@ class Results:
             int(row["seed"]) if "seed" in row else None,
             row.get("origin", self.header.origin),
             self.timelines.get(self.key(config)),
+            "" if "worker" in self.header.metrics else row.get("worker", ""),
         )
 
 

@@ -42,6 +42,7 @@ def encode_trial(trial: Trial, verdict_hash: str | None = None) -> bytes:
         "seed": trial.seed,
     }
     optional = {"method": trial.method, "message": trial.message, "verdict_hash": verdict_hash}
+    optional["worker"] = trial.worker
     return encode(record | {key: value for key, value in optional.items() if value})
 
 
@@ -217,4 +218,5 @@ def _trial(record: Mapping[str, Any], header: Header) -> Trial:
         record.get("strategy", ""),
         record.get("seed"),
         header.origin,
+        worker=str(record.get("worker", "")),
     )

@@ -1,6 +1,5 @@
 """Appending to a results file, so that nothing finished is ever lost."""
 
-import fcntl
 import json
 import os
 import warnings
@@ -22,6 +21,7 @@ from labkit.experiment.results_file import (
     timelines_path,
 )
 from labkit.experiment.trial import Trial
+from labkit.files.locking import try_lock
 
 
 class ResultsWriter:
@@ -43,12 +43,8 @@ class ResultsWriter:
 
     def _resume(self, header: Header) -> Results:
         path = self._path
-        try:
-            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise LabError(
-                f"another run is writing {path}. Wait for it, or choose another file."
-            ) from None
+        if not try_lock(self._file):
+            raise LabError(f"another run is writing {path}. Wait for it, or choose another file.")
         if not os.fstat(self._file.fileno()).st_size:
             _append(self._file, path, encode(header.to_json()))
             return Results(header)

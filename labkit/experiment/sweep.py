@@ -1,6 +1,7 @@
 """Measuring many configurations in turn."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,11 +41,11 @@ class Sweep:
         for trial in self._store.recheck():
             self.waiting -= 1
             yield trial
-        self._store.ahead(each_config(self._waiting))
-        for config in each_config(self._waiting):
+        configs = partial(each_config, self._waiting)
+        for trial in self._store.measure_all(configs, "sweep", self._seed):
             self.waiting -= 1
-            if config not in self._store:
-                yield self._store.measure(config, "sweep", self._seed)
+            yield trial
+        self.waiting = 0  # a slider may have measured some meanwhile
 
 
 def in_sweep_order(

@@ -36,3 +36,4 @@ class Trial:
     seed: int | None = None
     origin: str = "measured"  # or recorded, published, modelled
     timeline: Timeline | None = None
+    worker: str = ""  # on a cluster, where it ran

@@ -1,6 +1,6 @@
 """A runner's trials, kept in memory and, if asked, on disk."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from os import PathLike
 from typing import Self
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from labkit.experiment.live_runner import LiveRunner
+from labkit.experiment.cluster.runner import ClusterRunner, Measuring
 from labkit.experiment.parameter import Config
 from labkit.experiment.results import Key, Results
 from labkit.experiment.results_writer import ResultsWriter
@@ -30,7 +30,7 @@ class TrialStore:
         self, runner: Runner, out: str | PathLike[str] | None = None, *, keep: bool = True
     ) -> None:
         self.runner, self._keep = runner, keep
-        self._live = runner if isinstance(runner, LiveRunner) else None
+        self._live = runner if isinstance(runner, Measuring) else None
         self._writer: ResultsWriter | None = None
         if out is not None:
             experiment = self._live.experiment if self._live else None
@@ -52,7 +52,10 @@ class TrialStore:
 
     def ahead(self, configs: Iterable[Config]) -> None:
         """Say which configurations come next, in place of any that were to."""
-        if self._live:
+        if isinstance(self._live, ClusterRunner):
+            # It would measure them on any device, and a second trial must be on the finalists'.
+            self._live.ahead(config for config in configs if config not in self)
+        elif self._live:
             self._live.ahead(configs)
 
     def __contains__(self, config: Config) -> bool:
@@ -92,6 +95,20 @@ class TrialStore:
         else:
             trial = self.runner.measure(config, timeline=timeline)
         return self._stored(replace(trial, strategy=strategy, seed=seed))
+
+    def measure_all(
+        self, configs: Callable[[], Iterable[Config]], strategy: str, seed: int | None = None
+    ) -> Iterator[Trial]:
+        """Those that it does not have when their turn comes. A cluster's come as they finish."""
+        lacking = (config for config in configs() if config not in self)
+        if isinstance(self._live, ClusterRunner):
+            for trial in self._live.measure_all(lacking):
+                if trial.config not in self:
+                    yield self._stored(replace(trial, strategy=strategy, seed=seed))
+        else:
+            self.ahead(configs())
+            for config in lacking:
+                yield self.measure(config, strategy, seed)
 
     def vet(self, config: Config, seconds: float, seed: int | None = None) -> Trial:
         """Store one more trial, which must also pass many checked runs and a sanitizer."""

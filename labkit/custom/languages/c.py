@@ -142,10 +142,7 @@ class CCode(ABC):
 
     def recipe(self, config: Config, values: Values, line_info: bool) -> Any:
         text = self.source.with_macros(self.suffix, *self._macros_at(config))
-        options = [
-            *words_of(self.how.options.at(config)),
-            *(f"-I{f}" for f in self.source.folders),
-        ]
+        options = self.source.options(words_of(self.how.options.at(config)))
         return self._recipe(text, self._entry(config), tuple(options), line_info)
 
     def bind(

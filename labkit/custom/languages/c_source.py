@@ -1,11 +1,15 @@
 """A user's C source: its files, the headers that they include, and what its words are."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from labkit.errors import LabError
-from labkit.experiment.fingerprint import code_digest, combined, without_c_comments
+from labkit.experiment.fingerprint import code_digest, combined, digest, without_c_comments
+from labkit.files.writing import written_whole
+from labkit.folders import cache
 
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 _SYSTEM_INCLUDE = re.compile(r"\s*#\s*include\s*<([^>]+)>\s*(?://.*)?")
@@ -34,6 +38,8 @@ class CSource:
                 raise LabError(f"cannot include from {folder}, which is not a folder.")
         beside = [part.parent for part in parts if isinstance(part, Path)]
         self.folders = list(dict.fromkeys(folder.resolve() for folder in (*beside, *folders)))
+        self._as_given = {folder: folder.resolve() for folder in folders}
+        self._here: Path | None = None  # stands for the working folder of another machine
         self.parts = [(p.name, read_source(p)) if isinstance(p, Path) else ("", p) for p in parts]
         self.text = "".join(text for _, text in self.parts)
 
@@ -47,20 +53,66 @@ class CSource:
 
     def headers(self) -> dict[str, str]:
         """Every file that an #include names and that lies in the user's folders, under any #if."""
+        found, named = {path: text for _, path, text in self._included()}, dict[str, str]()
+        for number, (path, text) in enumerate(found.items(), 1):
+            named[f"{number}-{path.name}" if path.name in named else path.name] = text
+        return named
+
+    def _included(self) -> Iterator[tuple[Path, Path, str]]:
+        """For each #include that is found: where, the file that is there, and its text."""
         found: dict[Path, str] = {}
-        waiting: list[tuple[str, list[Path]]] = [(self.text, [Path.cwd()])]
+        waiting: list[tuple[str, list[Path]]] = [(self.text, [self._here or Path.cwd()])]
         while waiting and len(found) < MOST_HEADERS:
             text, beside = waiting.pop()
             for name in _INCLUDE.findall(text):
                 places = (folder / name for folder in (*beside, *self.folders))
-                for path in (place.resolve() for place in places if place.is_file()):
-                    if path not in found:
+                for place in filter(Path.is_file, places):
+                    if (path := place.resolve()) not in found:
                         found[path] = path.read_text(encoding="latin-1")  # any bytes will do
                         waiting.append((found[path], [path.parent]))
-        named: dict[str, str] = {}
-        for number, (path, text) in enumerate(found.items(), 1):
-            named[f"{number}-{path.name}" if path.name in named else path.name] = text
-        return named
+                    yield place, path, found[path]
+
+    def options(self, words: Sequence[str]) -> list[str]:
+        """The user's options for the compiler, and those that find the headers."""
+        if self._here:
+            moved = {f"-I{given}": f"-I{now}" for given, now in self._as_given.items()}
+            words = [moved.get(f"-I{Path(w[2:])}", w) if w[:2] == "-I" else w for w in words]
+            words.insert(0, f"-I{self._here}")
+        return [*words, *(f"-I{folder}" for folder in self.folders)]
+
+    def reduce_with_files(self) -> tuple[Any, ...]:
+        """For pickling it for another machine, where its headers are laid out as they are here."""
+        files = {
+            os.path.normpath(each): text
+            for place, path, text in self._included()
+            for each in (place, path)
+        }
+        return CSource._arrived, (vars(self), self._here or Path.cwd(), files)
+
+    @staticmethod
+    def _arrived(state: dict[str, Any], here: Path, files: dict[str, str]) -> "CSource":
+        root = cache("headers") / digest(files)
+
+        def moved(folder: Path) -> Path:
+            (copy := root / folder.relative_to("/")).mkdir(parents=True, exist_ok=True)
+            return copy
+
+        for name, text in files.items():
+            if not (copy := moved(Path(name).parent) / Path(name).name).exists():
+                with written_whole(copy) as draft:
+                    draft.write_bytes(text.encode("latin-1"))
+        source = CSource.__new__(CSource)
+        vars(source).update(state)
+        source._here, source.folders = moved(here), list(map(moved, source.folders))
+        source._as_given = {given: moved(now) for given, now in source._as_given.items()}
+        # A compiler looks in its working folder first.
+        for rival in filter(Path.is_file, map(Path, _INCLUDE.findall(source.text))):
+            if files and rival.read_text(encoding="latin-1") not in files.values():
+                raise LabError(
+                    f"{rival.resolve()} there differs from your {rival}, and would be compiled in "
+                    "its place. Start the worker in another folder."
+                )
+        return source
 
     def headers_digest(self) -> str:
         return combined(code_digest("h.h", text) for text in self.headers().values())

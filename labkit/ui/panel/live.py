@@ -16,13 +16,13 @@ from labkit.errors import LabError
 from labkit.experiment import (
     Config,
     Experiment,
-    LiveRunner,
     Parameter,
     Results,
     Selection,
     TrialStore,
     Value,
 )
+from labkit.experiment.cluster.runner import Measuring
 from labkit.experiment.header import measured_header
 from labkit.experiment.results import Key, with_launch_sizes
 from labkit.experiment.space import config_at, nearest
@@ -53,13 +53,13 @@ class Live(Source):
     def __init__(
         self,
         what: str | Experiment,
-        runner: LiveRunner,
+        runner: Measuring,
         selection: Selection,
         out: Path | None = None,
     ) -> None:
-        self.label = f"Live: {runner.device.name} ({runner.device.id})"
+        self.label = f"Live: {runner.device.name} ({runner.place})"
         options = {"cold": runner.settings.cold, "counters": runner.settings.counters}
-        self.arguments = {"what": what, "device": runner.device.id}
+        self.arguments = {"what": what, **runner.arguments}
         self.arguments |= {name: value for name, value in options.items() if value}
         self.arguments |= {"out": str(out)} if out else {}
         self._runner, self._space, self.selection, self._out = runner, runner.space, selection, out
@@ -253,7 +253,7 @@ class Live(Source):
 
     def build_ahead(self, viewpoint: Viewpoint) -> None:
         # On a CPU the compilers would take the cores that the next trial is timed on.
-        if self._runner.device.kind != "cpu" and self._runner.width > 1:
+        if self._runner.device.kind != "cpu" and self._runner.builds_ahead:
             self._runner.ahead(list(self._unmeasured_neighbours(viewpoint)))
 
     def _unmeasured_neighbours(self, viewpoint: Viewpoint) -> Iterator[Config]:

@@ -18,6 +18,8 @@ def python_of(view: View, names: Mapping[int, str]) -> str:
     options |= {"x": viewpoint.x, "y": viewpoint.y, "metrics": list(viewpoint.metrics)}
     options |= {"fold": viewpoint.fold, "at": at}
     arguments = [_spelled(options.pop("what"), names), repr(parameters)]
+    if not isinstance(options.get("cluster", ""), str):
+        arguments.append(f"cluster={names.get(id(options.pop('cluster')), 'client')}")
     arguments += [f"{name}={value!r}" for name, value in options.items()]
     return "".join(["labkit.panel(\n", *(f"    {each},\n" for each in arguments), ")"])
 

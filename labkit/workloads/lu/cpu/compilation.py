@@ -1,6 +1,5 @@
 """Compile a kernel for one type of matrix, and hand it its arrays."""
 
-import fcntl
 import functools
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -12,6 +11,7 @@ import numpy as np
 from numba import carray, farray
 
 from labkit import folders
+from labkit.files.locking import try_lock
 from labkit.tasks.intrinsics import as_pointer
 from labkit.workloads.lu.cpu.blas import compiled
 
@@ -32,7 +32,7 @@ def source_digest() -> str:
 def one_at_a_time() -> Iterator[None]:
     """Let one process compile while the others wait for its cache, which Numba does not lock."""
     with (folders.cache("lu") / "compiling").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        try_lock(lock, wait=True)
         yield
 
 
