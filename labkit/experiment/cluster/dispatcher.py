@@ -250,11 +250,11 @@ class Dispatcher:
         del self._lanes[lane.offer.hardware]
         self._backlog.leave(lane)
         self._home, self._last_seen = None if self._home is lane else self._home, time.monotonic()
-        for job in filter(None, (*lane.own, lane.job)):
-            if job.announced is None:
-                self._calls.appendleft(job)
-            elif job.announced == self._announced:
-                self._backlog.put_back(job.arguments[0])
+        for left in filter(None, (*lane.own, lane.job)):
+            if left.announced is None:
+                self._calls.appendleft(left)
+            elif left.announced == self._announced:
+                self._backlog.put_back(left.arguments[0])
         hopeless = False
         if job := lane.job:
             self._losses[job.key] += 1

@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 import threading
 import time
 from contextlib import closing
@@ -94,6 +96,23 @@ def test_headers_travel_and_a_crash_takes_no_dask_worker_down(pair, tmp_path):
         statuses = [runner.measure({"V": v}).status for v in range(4)]
     assert statuses == ["ok", "wrong", "crashed", "ok"]
     assert all(worker.poll() is None for worker in pair.workers.values())
+
+
+def test_a_numba_kernel_brings_the_module_beside_its_script(pair, tmp_path):
+    (tmp_path / "beside.py").write_text(
+        "from numba import cuda\n@cuda.jit(device=True)\ndef twice(v): return 2 * v"
+    )
+    (tmp_path / "mine.py").write_text(
+        "import beside, labkit, numpy as np\nfrom numba import cuda\n"
+        "@cuda.jit\ndef k(x, y): y[cuda.grid(1)] = beside.twice(x[cuda.grid(1)])\n"
+        "x = np.arange(64.0)\n"
+        "mine = labkit.kernel(k, {'x': x, 'y': 0 * x}, {'bx': [16, 32]}, block='bx', threads=64,"
+        " reference={'y': 2 * x})"
+    )
+    out = tmp_path / "run.jsonl"
+    command = ["sweep", tmp_path / "mine.py", "--cluster", pair.address, "--out", out]
+    subprocess.run([sys.executable, "-m", "labkit", *command], check=True)
+    assert [trial["status"] for trial in stored(out)] == ["ok", "ok"]
 
 
 def test_finalists_are_measured_on_one_device_and_the_winner_is_vetted(pair, tmp_path):
