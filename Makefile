@@ -2,9 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 comma := ,
 
-# The driver's CUDA version picks the extra. With no NVIDIA driver there is none.
-CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\([0-9]*\).*/\1/p')
-GPU ?= $(if $(CUDA),$(if $(filter 12,$(CUDA)),cuda12,cuda))
+# The driver's CUDA version picks the extra, but CUDA 13 cannot compile for cards before Turing (7.5).
+# With no NVIDIA driver there is none.
+CUDA := $(shell nvidia-smi 2>/dev/null | sed -nE 's/.*CUDA (UMD )?Version: *([0-9]+).*/\2/p')
+OLD := $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | awk '$$1 < 7.5')
+GPU ?= $(if $(CUDA),$(if $(filter 12,$(CUDA))$(OLD),cuda12,cuda))
 
 .PHONY: lab app test check lint docs notebooks record
 

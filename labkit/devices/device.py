@@ -180,6 +180,8 @@ class Program(ABC):
 class Device(ABC):
     """One device with one in-order queue."""
 
+    wide_atomics = True  # on 64 bits
+
     def __init__(self, info: DeviceInfo) -> None:
         self.info = info
         self.observer: Callable[[Launch], None] | None = None

@@ -1,6 +1,7 @@
 """Listing, choosing and opening devices."""
 
 import dataclasses
+import warnings
 from collections.abc import Sequence
 from functools import cache
 from importlib.util import find_spec
@@ -14,6 +15,7 @@ from labkit.devices.simulator import SIMULATOR, SimulatedDevice
 from labkit.errors import LabError, install_command
 
 BACKENDS = ("cuda", "opencl")
+DOUBLE = "double"  # in place of a name: the best device that has double precision
 
 
 @cache
@@ -21,7 +23,9 @@ def list_devices() -> tuple[DeviceInfo, ...]:
     """Every device, best first: CUDA, then OpenCL GPUs, then CPUs."""
     gpus = nvidia_gpus()
     if gpus and not (find_spec("cupy") and find_spec("numba_cuda")):
-        extra = "cuda" if cuda_version() >= (13, 0) else "cuda12"
+        # CUDA 13 cannot compile for cards before Turing, whatever their driver.
+        old = any((gpu.limits.compute_capability or (0, 0)) < (7, 5) for gpu in gpus)
+        extra = "cuda12" if old or cuda_version() < (13, 0) else "cuda"
         problem = f"CuPy or numba-cuda is not installed. Run {install_command(extra)}."
         gpus = [dataclasses.replace(gpu, problem=problem) for gpu in gpus]
     return (*gpus, *(info for info, _ in opencl_devices()))
@@ -53,11 +57,24 @@ def candidates(backends: Sequence[str]) -> tuple[DeviceInfo, ...]:
     return devices
 
 
+def _with_doubles(usable: list[DeviceInfo]) -> list[DeviceInfo]:
+    """If none has them, the solver says so."""
+    able = [info for info in usable if info.limits.double_precision] or usable
+    if able[0] != usable[0]:
+        warnings.warn(
+            f"{usable[0].name} has no double precision, so this runs on {able[0].name}.",
+            stacklevel=1,
+        )
+    return able
+
+
 def matching_devices(
     wanted: str | None, backends: Sequence[str], devices: Sequence[DeviceInfo]
 ) -> list[DeviceInfo]:
     """All that `find_device` could pick among these. It is an error if there is none."""
     word = (wanted or "").strip().lower()
+    if word == DOUBLE:
+        return _with_doubles(matching_devices(None, backends, devices))
     exact = [info for info in devices if word in (info.id, info.backend, info.kind)]
     keyword = word in ("gpu", "cpu", *BACKENDS)
     named = exact if exact or keyword else [i for i in devices if word in i.name.lower()]

@@ -7,9 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn
 
-import psutil
-
 from labkit.devices.info import DeviceInfo, Limits
+from labkit.devices.memory import total_bytes
 from labkit.devices.simulator import SimulatedDevice
 from labkit.errors import LabError
 
@@ -37,7 +36,7 @@ def cpu_info(key: str) -> str:
 @cache
 def host() -> DeviceInfo:
     name = f"{cpu_info('model name') or platform.machine()}, cores: {cores()}"
-    memory = psutil.virtual_memory().total
+    memory = total_bytes()
     limits = Limits(cores(), 1, (1, 1, 1), (1, 1, 1), 0, memory, memory, 0, True)
     return DeviceInfo(BACKEND, name, BACKEND, "cpu", "", limits)
 

@@ -24,6 +24,7 @@ from labkit.devices.device import (
     raw_bytes,
 )
 from labkit.devices.info import DeviceInfo, Dim3
+from labkit.devices.opencl_driver import event_tick_ns
 from labkit.devices.ptx import parse_report
 from labkit.devices.source import with_marked_lines
 from labkit.errors import CompileError, LaunchError, unknown
@@ -47,6 +48,8 @@ class OpenCLDevice(Device):
             self.context, handle, properties=cl.command_queue_properties.PROFILING_ENABLE
         )
         self.events: list[Any] | None = None  # collects launches' events while it is a list
+        self.wide_atomics = info.nvidia or "cl_khr_int64_extended_atomics" in handle.extensions
+        self.tick_ms = event_tick_ns(handle) * 1e-6
 
     def synchronize(self) -> None:
         self.queue.finish()
@@ -69,7 +72,7 @@ class OpenCLDevice(Device):
                 self.events = None
             spans.append((events[0], events[-1]))
         self.synchronize()
-        return [(last.profile.end - first.profile.start) * 1e-6 for first, last in spans]
+        return [(last.profile.end - first.profile.start) * self.tick_ms for first, last in spans]
 
     def _build(self, source: str, defines: dict[str, str], portable: bool) -> Program:
         header = "".join(f"#define {name} {value}\n" for name, value in defines.items())

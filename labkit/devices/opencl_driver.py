@@ -12,6 +12,7 @@ from typing import Any
 from labkit import folders
 from labkit.devices.cuda_driver import nvidia_gpus
 from labkit.devices.info import DeviceInfo, Limits
+from labkit.devices.memory import total_bytes
 from labkit.devices.pocl_target import mend_target, target_problem
 
 _NVIDIA_LIBRARY = "libnvidia-opencl.so.1"
@@ -58,6 +59,11 @@ def opencl_devices() -> tuple[tuple[DeviceInfo, Any], ...]:
     return tuple((describe(f"opencl:{i}", handle), handle) for i, handle in enumerate(handles))
 
 
+def event_tick_ns(handle: Any) -> float:
+    """On Apple silicon, Apple's driver stamps events with the system's 24 MHz counter."""
+    return 125 / 3 if handle.platform.name == "Apple" and handle.name.startswith("Apple") else 1.0
+
+
 def describe(identifier: str, handle: Any) -> DeviceInfo:
     import pyopencl as cl
 
@@ -74,6 +80,9 @@ def describe(identifier: str, handle: Any) -> DeviceInfo:
         double_precision="cl_khr_fp64" in handle.extensions,
         clock_mhz=handle.max_clock_frequency or None,
     )
+    if handle.type & cl.device_type.CPU and (most := total_bytes()) < limits.memory_bytes:
+        largest = min(limits.max_allocation_bytes, most)
+        limits = dataclasses.replace(limits, memory_bytes=most, max_allocation_bytes=largest)
     pci = None
     if "cl_nv_device_attribute_query" in handle.extensions:
         bus = f"{handle.pci_domain_id_nv:04x}:{handle.pci_bus_id_nv:02x}"
@@ -87,6 +96,9 @@ def describe(identifier: str, handle: Any) -> DeviceInfo:
                 shared_bytes_per_block=limits.shared_bytes_per_block,
                 max_allocation_bytes=limits.max_allocation_bytes,
             )
+    elif "cl_amd_device_attribute_query" in handle.extensions and handle.type & cl.device_type.GPU:
+        place = handle.topology_amd  # it has no domain, and its fields are signed bytes
+        pci = f"0000:{place.bus & 0xFF:02x}:{place.device & 0xFF:02x}"
     return DeviceInfo(
         id=identifier,
         name=handle.name.strip(),

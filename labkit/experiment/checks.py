@@ -85,7 +85,8 @@ def mismatch_on_device(
         return _shapes(actual.shape, expected.shape)
     dtype, inexact = actual.dtype, is_inexact(actual.dtype)
     able = dtype.kind != "c" and (inexact or (dtype in _C_TYPES and not (rtol or atol)))
-    if able and dtype == expected.dtype and actual.size and not isinstance(device, SimulatedDevice):
+    able = able and device.wide_atomics and not isinstance(device, SimulatedDevice)
+    if able and dtype == expected.dtype and actual.size:
         found = _on_device(device, actual, expected, rtol, atol)
     else:
         found = _on_host(device.download(actual), device.download(expected), rtol, atol)

@@ -58,9 +58,10 @@ def measure(
         wall_clock=case.wall_clock,
         timeline=request.timeline and not case.timeline,
         give_up_ms=request.give_up_ms,
+        gathered=world().allgather,
     )
     instruments.read(instruments.METERS[:1], subject, found)
-    if case.recheck and (wrong := case.recheck()):
+    if wrong := next(filter(None, world().allgather(case.recheck and case.recheck())), None):
         message = f"it passed at first, but after the timed runs, {wrong}"
         return Trial(config, "wrong", message=message, method=found.method)
     # The experiment's own figures are of the timed runs, so they come before any other run.

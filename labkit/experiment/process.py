@@ -32,6 +32,8 @@ _LONGEST_SOCKET_FOLDER = 70  # a socket's whole path may have about 100 bytes
 # Its input ends when this process does, however that comes. A thread in the worker could not be
 # relied on to notice, since a hung kernel may hold Python's lock.
 _GUARD = "read _; kill -9 -$0"
+# A launcher's word to this process. A worker that had it would take itself for the same rank.
+_OF_A_RANK = ("PMI_", "PMIX_", "OMPI_COMM_WORLD_", "SLURM_STEP_NUM_TASKS")
 # Without these, Open MPI refuses root, as on most rented machines, and more ranks than cores.
 _OPEN_MPI = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -68,6 +70,10 @@ class WorkerLost(Exception):
 
 class Refused(LabError):
     """The worker raised a LabError, and was ended."""
+
+
+def _of_a_rank(name: str) -> bool:
+    return name.startswith(_OF_A_RANK) and "_MCA_" not in name  # those are a site's settings
 
 
 def _launcher(ranks: int) -> list[str]:
@@ -117,6 +123,7 @@ class Worker:
         folder = Path(tempfile.mkdtemp(prefix="labkit-", dir=None if short else "/tmp"))
         address = str(folder / "socket")
         path = os.pathsep.join(entry or str(Path.cwd()) for entry in sys.path)
+        outside = {k: v for k, v in os.environ.items() if not _of_a_rank(k)}
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the worker)
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(address)
@@ -126,7 +133,7 @@ class Worker:
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
-                env=_OPEN_MPI | dict(os.environ) | {"PYTHONPATH": path} | dict(environment or {}),
+                env=_OPEN_MPI | outside | {"PYTHONPATH": path} | dict(environment or {}),
                 start_new_session=True,  # so that Ctrl-C reaches only the parent
             )
             guard = subprocess.Popen(

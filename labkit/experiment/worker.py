@@ -19,7 +19,10 @@ from labkit.experiment.service import Service
 
 
 def _die_with(parent: psutil.Process) -> None:
-    """For ranks, which the parent's guard does not reach in their own sessions."""
+    """For rank 0, which the parent's guard does not reach in its own session.
+
+    The launcher then ends the others, which may be on machines where the parent is unknown.
+    """
     try:
         while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
             time.sleep(0.3)
@@ -32,8 +35,9 @@ def serve(address: str, parent: int, ranks: int) -> None:
     if ranks > 1:
         from mpi4py import MPI
 
-        threading.Thread(target=_die_with, args=(psutil.Process(parent),), daemon=True).start()
         world = MPI.COMM_WORLD
+        if world.rank == 0:
+            threading.Thread(target=_die_with, args=(psutil.Process(parent),), daemon=True).start()
     connection = Client(address) if world is None or world.rank == 0 else None
     service = Service(ranks)
     while True:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from labkit.devices import Device
 from labkit.devices.load import nvml_board
 from labkit.errors import LabError
-from labkit.meters.meter import Readings, Subject
+from labkit.meters.meter import Gather, Readings, Subject, alone
 
 # The counter moves only every 20 to 100 ms, so a short kernel is repeated between two of its steps.
 _SETTLE_S = 0.15
@@ -45,7 +45,7 @@ class EnergyMeter:
                 subject.reset()
             subject.run()
 
-        energy = self.read(run, readings.metrics["time"])
+        energy = self.read(run, readings.metrics["time"], subject.gathered)
         readings.metrics |= {"energy": energy.joules, "power": energy.watts}
         if "gflops" in readings.metrics:
             readings.metrics["gflops_per_watt"] = readings.metrics["gflops"] / energy.watts
@@ -53,20 +53,22 @@ class EnergyMeter:
     def _joules(self) -> float:
         return float(self._nvml.nvmlDeviceGetTotalEnergyConsumption(self._board)) / 1e3
 
-    def read(self, run: Callable[[], object], run_ms: float) -> Energy:
+    def read(self, run: Callable[[], object], run_ms: float, gathered: Gather = alone) -> Energy:
         """The whole board's mean power while `run` repeats, times the run's own duration."""
-        batch = max(1, int(_BATCH_MS / (run_ms + 0.005)))
+        batch = max(1, int(_BATCH_MS / (max(gathered(run_ms)) + 0.005)))
 
         def next_step(not_before: float) -> tuple[float, float]:
-            seen = self._joules()
-            while time.perf_counter() < not_before + _STALLED_S + 2e-3 * run_ms:
+            seen, step = self._joules(), None
+            while all(gathered(time.perf_counter() < not_before + _STALLED_S + 2e-3 * run_ms)):
                 for _ in range(batch):
                     run()
                 # Read while the batch runs, so that the GPU does not idle through the call.
                 joules, now = self._joules(), time.perf_counter()
                 self._device.synchronize()
                 if joules != seen and now >= not_before:
-                    return joules, now
+                    step = step or (joules, now)
+                if all(gathered(step is not None)) and step:
+                    return step
                 seen = joules
             raise LabError("NVML's energy counter does not move.")
 

@@ -30,10 +30,15 @@ def meter(kind: type[M], device: Device) -> M:
 
 
 def read(kinds: Iterable[type[Meter]], subject: Subject, readings: Readings) -> None:
-    """A meter that fails costs its own metrics, and not the trial, unless it gives the time."""
+    """A meter that fails costs its own metrics, and not the trial, unless it gives the time.
+
+    A meter runs only if it can on every rank, since a run needs them all.
+    """
     for kind in kinds:
-        if kind.applies(subject):
+        if all(subject.gathered(kind.applies(subject))):
             try:
+                if why := next(filter(None, subject.gathered(problem(kind, subject.device))), None):
+                    raise LabError(why)
                 meter(kind, subject.device).measure(subject, readings)
             except LabError as error:
                 if "time" not in readings.metrics:

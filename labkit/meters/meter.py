@@ -10,7 +10,12 @@ from labkit.meters.cache import empty_cache
 from labkit.meters.timeline import Timeline
 
 Step = Callable[[], object]
+Gather = Callable[[Any], list[Any]]
 MOST_REPEATS = 10_000
+
+
+def alone(value: Any) -> list[Any]:
+    return [value]
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,7 @@ class Subject:
     wall_clock: bool = False
     timeline: bool = False  # whether the main launch's timeline is wanted
     give_up_ms: float | None = None  # a first timed run that is slower is not repeated
+    gathered: Gather = alone  # every rank's value, so that all ranks make the same runs
 
     def make_ready(self) -> None:
         if self.reset:

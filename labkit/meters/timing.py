@@ -115,7 +115,7 @@ class Timer:
         for attempt in range(1 if self._disturbed else _ATTEMPTS):
             time.sleep(attempt * _PAUSE_S)
             timing = self._timed(subject)
-            self._disturbed = self._load.reason()
+            self._disturbed = next(filter(None, subject.gathered(self._load.reason())), None)
             if not self._disturbed:
                 break
         else:
@@ -136,6 +136,8 @@ class Timer:
         run = partial(
             take, subject.run, subject.reset, cold=settings.cold, first_ms=subject.first_ms
         )
-        if subject.first_ms > limit_ms and (once := run(repeats=1)).median_ms > limit_ms:
-            return once
+        if subject.first_ms > limit_ms:
+            once = run(repeats=1)
+            if all(subject.gathered(once.median_ms > limit_ms)):
+                return once
         return run(repeats=settings.repeats)

@@ -8,13 +8,13 @@ import numpy as np
 
 from labkit.devices import Array, Device, DeviceInfo, Launch
 from labkit.errors import LabError
-from labkit.meters.meter import Readings, Settings, Subject
+from labkit.meters.meter import Gather, Readings, Settings, Subject, alone
 from labkit.meters.stamps import add_stamps
 from labkit.meters.timeline import Timeline, timeline
 from labkit.rounding import ceil_div
 
 MOST_BLOCKS = 2**26  # 1.6 GB of records
-_LEAST_TICKS = 20
+_LEAST_TICKS, _MOST_RUNS = 20, 500
 _GROUP = 256
 _MOST_BINS = 2**15
 
@@ -84,16 +84,26 @@ class Tracer:
         return wanted and subject.main is not None and subject.device.info.nvidia
 
     def measure(self, subject: Subject, readings: Readings) -> None:
-        subject.make_ready()
-        traced = self.read(subject.short_run, subject.main if subject.timeline else None)
+        draw = subject.main if subject.timeline else None
+        traced = self.read(subject.short_run, draw, subject.make_ready, subject.gathered)
         readings.timeline = readings.timeline or traced.timeline
         readings.metrics["sm_efficiency"] = traced.sm_efficiency
         readings.method["sm_efficiency_by"] = "trace"
 
-    def read(self, run: Callable[[], object], draw: Launch | None = None) -> Traced:
-        """Run with stamped kernels. `draw` asks for the timeline of the first launch like it."""
+    def read(
+        self,
+        run: Callable[[], object],
+        draw: Launch | None = None,
+        before: Callable[[], object] = lambda: None,
+        gathered: Gather = alone,
+    ) -> Traced:
+        """Run with stamped kernels. `draw` asks for the timeline of the first launch like it.
+
+        Many cards' timers tick only every microsecond. A short launch is then repeated, and since
+        it falls differently between the ticks each time, the rounding averages out.
+        """
         timelines: list[Timeline] = []
-        launches = 0
+        launches = busy_ns = elapsed_ns = 0
 
         def stamped(launch: Launch) -> None:
             nonlocal launches
@@ -103,12 +113,19 @@ class Tracer:
             if draw and not timelines and (launch.kernel, launch.grid) == (draw.kernel, draw.grid):
                 timelines.append(self._timeline(blocks))
 
-        try:
-            with self._device.observed(stamped):
-                run()
-        finally:
-            busy_ns, elapsed_ns = self._busy.take()
-        if elapsed_ns < _LEAST_TICKS * self.tick_ns * max(launches, 1):
+        for _ in range(_MOST_RUNS):
+            before()
+            try:
+                with self._device.observed(stamped):
+                    run()
+            finally:
+                busy, elapsed = self._busy.take()
+            busy_ns, elapsed_ns = busy_ns + busy, elapsed_ns + elapsed
+            if all(gathered(elapsed_ns >= _LEAST_TICKS * self.tick_ns * math.sqrt(launches))):
+                break
+        else:
+            elapsed_ns = 0
+        if not elapsed_ns:
             raise LabError(f"the launch is too short for a timer that ticks in {self.tick_ns} ns.")
         share = busy_ns / elapsed_ns / self._device.info.limits.multiprocessors
         return Traced(100 * share, timelines[0] if timelines else None)

@@ -68,7 +68,7 @@ def _opencl_stopwatch(device: Any) -> Stopwatch:
 
     def wait() -> float:
         device.synchronize()
-        return sum(event.profile.end - event.profile.start for event in events) * 1e-6
+        return float(sum(e.profile.end - e.profile.start for e in events) * device.tick_ms)
 
     def stop() -> Callable[[], float]:
         device.events = outer

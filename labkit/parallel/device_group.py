@@ -7,7 +7,7 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from labkit.devices import Array, Device, open_device
+from labkit.devices import Array, Device, find_device
 from labkit.errors import LabError
 from labkit.parallel.clock import Clock
 from labkit.parallel.placement import place
@@ -92,11 +92,11 @@ def open_device_group(
     hosts = ranks.allgather(platform.node())
     first = hosts[: ranks.rank].count(platform.node()) * devices
     crowd = hosts.count(platform.node()) * devices
-    model = device if isinstance(device, Device) else open_device(device)
+    model = device if isinstance(device, Device) else find_device(device)
     own, scarce = place(model, range(first, first + devices), crowd, cores)
     # A scheduler may show each rank only its own GPU, which then seems to be the only one.
     boards = ranks.allgather([(platform.node(), each.info.pci) for each in own])
-    if model.info.pci and len(set(chain(*boards))) == ranks.size * devices:
+    if own[0].info.pci and len(set(chain(*boards))) == ranks.size * devices:
         scarce = ""
     who = "ranks" if devices == 1 else "devices"
     sharing = max(ranks.allgather(scarce and f"{crowd} {who} share {scarce}"))

@@ -6,14 +6,19 @@ from labkit.devices import Device, DeviceInfo, list_devices, open_device, twin
 from labkit.errors import LabError
 
 
-def place(device: Device, slots: range, crowd: int, cores: int | None) -> tuple[list[Device], str]:
+def place(
+    model: Device | DeviceInfo, slots: range, crowd: int, cores: int | None
+) -> tuple[list[Device], str]:
     """Devices for `slots`, out of the `crowd` of members on this machine.
 
     Also returns the hardware, such as "one GPU", if there is too little to go round.
     """
-    if device.info.kind == "cpu":
-        return _on_cpu(device, slots, crowd, cores)
-    return _on_gpus(device.info, slots, crowd)
+    info = model.info if isinstance(model, Device) else model
+    if info.kind == "cpu":
+        return _on_cpu(
+            model if isinstance(model, Device) else open_device(info), slots, crowd, cores
+        )
+    return _on_gpus(info, slots, crowd)
 
 
 def _on_cpu(

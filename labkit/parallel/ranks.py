@@ -4,6 +4,7 @@ import os
 import sys
 import time
 import traceback
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -109,6 +110,12 @@ def world() -> Ranks:
     """All the ranks that mpiexec or srun started with this process."""
     launched = int(os.environ.get("PMI_SIZE") or os.environ.get("OMPI_COMM_WORLD_SIZE") or 1)
     if launched == 1 and "PMIX_RANK" not in os.environ:
+        if (tasks := int(os.environ.get("SLURM_STEP_NUM_TASKS") or 1)) > 1:
+            warnings.warn(
+                f"srun started {tasks} tasks without MPI, so each does the whole job by itself. "
+                "To share one job among them, add --mpi=pmi2 or --mpi=pmix to srun.",
+                stacklevel=1,
+            )
         return Ranks()
     communicator = require("mpi4py.MPI", "mpi").COMM_WORLD
     if communicator.size < launched:

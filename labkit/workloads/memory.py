@@ -1,19 +1,7 @@
 """Refusing a job before it takes more main memory than there is."""
 
-from pathlib import Path
-
-import psutil
-
+from labkit.devices.memory import free_bytes
 from labkit.errors import LaunchError
-
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
-
-
-def free_bytes() -> int:
-    """What is available, or a container's limit if that is less."""
-    free = psutil.virtual_memory().available
-    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
-    return free if limit == "max" else min(free, int(limit))
 
 
 def check_memory(job: str, needed_bytes: int, advice: str, free: int | None = None) -> None:

@@ -17,6 +17,7 @@ from labkit.devices.ceilings import Busy, ceilings
 from labkit.devices.load import GpuLoad
 from labkit.devices.lock import turn_on
 from labkit.experiment import LiveRunner, Settings
+from labkit.meters import instruments
 from labkit.meters.meter import Readings, Subject
 from labkit.meters.timing import Timer
 
@@ -135,3 +136,19 @@ def test_a_busy_process_on_the_gpu_is_noticed_and_an_idle_one_is_not(started, ri
     gpu = open_device("cuda")
     started(RIVAL, rival)
     assert [GpuLoad(gpu).reason() for _ in range(5)] == [words] * 5
+
+
+def test_a_rank_repeats_what_another_must_and_skips_a_meter_that_another_lacks(cpu):
+    runs, readings, theirs = [], Readings(), iter([True, None, "heat", None, False])
+
+    class Mine(Timer):
+        def measure(self, subject, readings):
+            pytest.fail("the other rank would not take part in this run")
+
+    subject = Subject(
+        *(cpu, Settings(repeats=1), lambda: runs.append(1), None, None, None, 1, True),
+        gathered=lambda mine: [mine, next(theirs)],
+    )
+    instruments.read([Timer, Mine], subject, readings)
+    assert len(runs) == 2
+    assert "spoilt" not in readings.method

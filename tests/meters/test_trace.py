@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -94,3 +96,22 @@ def test_blocks_that_wait_give_the_share_that_counting_predicts(device):
     )
     both = tracer.read(lambda: (few(), all_sms()))
     assert both.sm_efficiency == pytest.approx((3 * quarter + 100) / 4, abs=1.5)
+
+
+@pytest.mark.parametrize("length_ns", [2300, 7700])
+def test_a_short_launch_is_repeated_until_a_coarse_timer_tells(cpu, length_ns):
+    """All SMs start together, and all but one stop half way. The timer ticks in microseconds."""
+    tracer, rng = Tracer.__new__(Tracer), np.random.default_rng(0)
+    tracer._device, tracer.tick_ns, tracer._busy = cpu, 1024, BusyTime(cpu, SMS)
+
+    def stamp(launch, blocks):
+        start = rng.integers(10**6)
+        ends = [start + length_ns // (2 if sm else 1) for sm in range(SMS)]
+        ticks = [(start // 1024, end // 1024 - start // 1024, sm) for sm, end in enumerate(ends)]
+        tracer._busy.add(records(cpu, ticks, 1024), SMS)
+
+    tracer._launch = stamp
+    readings = [tracer.read(lambda: cpu.observer(SimpleNamespace(grid=(SMS,)))) for _ in range(5)]
+    busy_sms = [each.sm_efficiency / 100 * cpu.info.limits.multiprocessors for each in readings]
+    assert busy_sms == pytest.approx([1 + (SMS - 1) / 2] * 5, rel=0.1)
+    assert np.mean(busy_sms) == pytest.approx(1 + (SMS - 1) / 2, rel=0.04)

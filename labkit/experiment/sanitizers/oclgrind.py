@@ -3,9 +3,8 @@
 import re
 import shutil
 
-import psutil
-
 from labkit.devices import DeviceInfo
+from labkit.devices.memory import free_bytes
 from labkit.errors import LabError
 from labkit.experiment.sanitizers.sanitizer import Fault, Sanitizer
 
@@ -43,7 +42,7 @@ def sanitizers(info: DeviceInfo, nbytes: int, races: bool, seconds: float) -> li
         "global-mem-size": limits.memory_bytes,
     }.items():
         command += [f"--{option}", str(value)]
-    most = min(psutil.virtual_memory().available / 2 / _SHADOW, seconds * _SHADOW_BYTES_A_SECOND)
+    most = min(free_bytes() / 2 / _SHADOW, seconds * _SHADOW_BYTES_A_SECOND)
     name, looks_for = "Oclgrind", "races, accesses outside an array or unset values"
     if races and nbytes <= most:
         command.append("--data-races")

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import get_blas_funcs
 
+from labkit.devices.memory import free_bytes as free_bytes  # the ranks compare theirs
 from labkit.errors import LabError, require
 from labkit.workloads import memory
-from labkit.workloads.memory import free_bytes as free_bytes  # the ranks compare theirs
 
 RESIDUAL_THRESHOLD = 16.0
 _COLUMNS_AT_ONCE = 256

@@ -8,6 +8,7 @@ import typer
 from labkit.commands import common
 from labkit.commands.outputs import Overwrite
 from labkit.commands.stopping import stop_on_signal
+from labkit.devices.discovery import DOUBLE
 from labkit.errors import LabError, unknown
 from labkit.parallel import DeviceGroup, open_device_group, world
 from labkit.workloads.nbody.hermite import Hermite
@@ -59,7 +60,7 @@ def command(
     with world().ending_together():
         if method is not None and method not in _METHODS:
             raise unknown("method", method, _METHODS)
-        group = open_device_group(device, devices)
+        group = open_device_group(device or DOUBLE, devices)
         if str(file).lower() == "plummer" and not file.is_file():
             start = _sphere(1024 if particles is None else particles, seed, method, group)
         elif particles is None:

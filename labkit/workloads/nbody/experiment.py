@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from labkit.devices import Device, DeviceInfo
+from labkit.devices.discovery import DOUBLE
 from labkit.devices.source import kernel_sources
 from labkit.experiment import (
     Case,
@@ -47,6 +48,7 @@ def _roof(precision: str) -> str:
 
 class ForceExperiment(Experiment):
     name = "nbody"
+    default_device = DOUBLE
     title = "Direct N-body force"
     unit = "pairs"
     convention = _CONVENTION
@@ -194,6 +196,7 @@ class Integration:
 
 class RunExperiment(SplitExperiment):
     name = "nbody-run"
+    default_device = DOUBLE
     title = "Hermite integration with block time steps"
     unit = "pairs"
     convention = "60 flops for each pair of an active particle and a source; unsoftened"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from labkit.devices import Device, Kernel, open_device
+from labkit.devices.discovery import DOUBLE
 from labkit.devices.info import DeviceInfo
 from labkit.devices.occupancy import resident_blocks
 from labkit.errors import LabError
@@ -188,7 +189,9 @@ def forces(
     The keywords are those of `Hermite`.
     """
     problem = Problem(particles, precision, softening, gravity)
-    direct = DirectSum(device if isinstance(device, Device) else open_device(device), problem)
+    direct = DirectSum(
+        device if isinstance(device, Device) else open_device(device or DOUBLE), problem
+    )
     direct.run()
     result = direct.result()
     if not (finite := np.isfinite(result).all(axis=1)).all():

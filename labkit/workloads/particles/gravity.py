@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from labkit.devices import Device, open_device
+from labkit.devices.discovery import DOUBLE
 from labkit.errors import LabError, LaunchError
 from labkit.rounding import ceil_div
 from labkit.workloads.lanes import vector_lanes
@@ -100,7 +101,7 @@ def energy(
     `softening` is Plummer's length, and `gravity` is G.
     """
     check_gravity(particles, softening, gravity)
-    device = device if isinstance(device, Device) else open_device(device)
+    device = device if isinstance(device, Device) else open_device(device or DOUBLE)
     check_double_precision(device)
     massive = particles.mass > 0
     mass = particles.mass[massive]

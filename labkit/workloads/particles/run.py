@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, Generic
 
 from labkit.devices import Device
+from labkit.devices.discovery import DOUBLE
 from labkit.errors import LabError
 from labkit.parallel import DeviceGroup, open_device_group
 from labkit.released import keep_old_names
@@ -112,7 +113,9 @@ class Run(ABC, Generic[P]):
 
 
 def as_device_group(device: Where, devices: int = 1) -> DeviceGroup:
-    return device if isinstance(device, DeviceGroup) else open_device_group(device, devices)
+    return (
+        device if isinstance(device, DeviceGroup) else open_device_group(device or DOUBLE, devices)
+    )
 
 
 def check_eta(eta: float, usual: float) -> None:

@@ -7,6 +7,7 @@ from decimal import Decimal, InvalidOperation
 import numpy as np
 
 from labkit.devices import Device, open_device
+from labkit.devices.discovery import DOUBLE
 from labkit.errors import LabError, LaunchError, unknown
 from labkit.rounding import ceil_div
 from labkit.workloads.lanes import vector_lanes
@@ -93,7 +94,8 @@ def calculate(
     second = first if b is None else _decimals(b)
     if not 0 < len(first) == len(second):
         raise LabError(f"a has {len(first)} numbers and b {len(second)}; give as many of each.")
-    device = device if isinstance(device, Device) else open_device(device)
+    if not isinstance(device, Device):
+        device = open_device(device or (DOUBLE if form.real is np.float64 else None))
     words = form.to_words(first), form.to_words(second)
     arithmetic = Arithmetic(device, operation, form, *words, Repetition())
     arithmetic.run()

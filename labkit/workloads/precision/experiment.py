@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from labkit.devices import Device, DeviceInfo
+from labkit.devices.discovery import DOUBLE
 from labkit.devices.source import kernel_sources
 from labkit.experiment import Case, Config, Experiment, Metric, Parameter, Space, Work, Workbench
 from labkit.experiment.experiment import backend_parameter
@@ -66,6 +67,7 @@ def _digits(device: Device, operation: str, form: Format) -> float:
 
 class PrecisionExperiment(Experiment):
     name = "precision"
+    default_device = DOUBLE
     title = "Throughput against correct digits"
     unit = "operations"
     convention = "one flop for each add, multiply, divide or square root, whatever it is made of"

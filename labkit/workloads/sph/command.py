@@ -10,6 +10,7 @@ import typer
 from labkit.commands import common
 from labkit.commands.outputs import Overwrite
 from labkit.commands.stopping import StopRequest, stop_on_signal
+from labkit.devices.discovery import DOUBLE
 from labkit.errors import LabError, unknown
 from labkit.files.paths import user_path
 from labkit.parallel import DeviceGroup, open_device_group, world
@@ -67,7 +68,7 @@ def command(
     """Evolve a gas by SPH. A snapshot that labkit saved as HDF5 brings its settings."""
     with world().ending_together():
         name = None if user_path(problem).is_file() else str(problem).lower().replace("_", "-")
-        group = open_device_group(device, devices)
+        group = open_device_group(device or DOUBLE, devices)
         start = _start(problem, name, particles, mass, electron_weight, decimal, group)
         schedule = saving.Schedule(
             "sph", problem, start.time, until or start.time, every, out, overwrite

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from labkit.devices import DeviceInfo
+from labkit.devices.discovery import DOUBLE
 from labkit.devices.source import kernel_sources
 from labkit.experiment import Case, Config, Metric, Parameter, Space, Work, Workbench
 from labkit.experiment.experiment import backend_parameter
@@ -81,6 +82,7 @@ class StarSteps:
 
 class SphExperiment(SplitExperiment):
     name = "sph"
+    default_device = DOUBLE
     title = "One step of an SPH white dwarf, with gravity"
     unit = "particles"
     convention = (

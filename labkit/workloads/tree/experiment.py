@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from labkit.devices import Device, DeviceInfo
+from labkit.devices.discovery import DOUBLE
 from labkit.devices.source import kernel_sources
 from labkit.experiment import Case, Config, Metric, Parameter, Space, Work, Workbench
 from labkit.experiment.experiment import backend_parameter
@@ -25,6 +26,7 @@ _MOST_SUMMED = {"gpu": 2**19, "cpu": 2**15}
 
 class TreeExperiment(SplitExperiment):
     name = "tree"
+    default_device = DOUBLE
     title = "Octree gravity: build and walk"
     unit = "particles"
     convention = (
