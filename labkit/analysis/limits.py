@@ -17,7 +17,7 @@ from labkit.search.standings import without_failures
 __all__ = ["limit_of"]
 
 _AT_A_ROOF = 0.7  # of the device's measured ceiling
-_PAST_THE_PEAK = 1.1
+PAST_THE_PEAK = 1.1
 _UNEVEN = 0.85  # of the SMs' time that the blocks fill
 _FEW_WARPS = 0.3  # of those that an SM holds
 _AT_DISPATCH = 0.8
@@ -35,7 +35,7 @@ def limit_of(trial: Trial, header: Header) -> Limit | None:
     if trial.status != "ok" or "time" not in trial.metrics:
         return None
     roof, share, reached = max(_roofs(trial, header), key=lambda r: r[1], default=("", 0, ""))
-    if roof == "arithmetic" and share > _PAST_THE_PEAK:
+    if roof == "arithmetic" and share > PAST_THE_PEAK:
         return Limit(
             roof, f"It reaches {reached}, as tensor cores can. Their roof is not measured."
         )

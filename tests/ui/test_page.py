@@ -107,6 +107,14 @@ def test_the_headline_is_held_against_the_best_and_the_roof():
     assert "160 blocks on 132 SMs, in 1 wave. 104 are idle at the end." in said(view, "launch")[0]
 
 
+def test_tensor_cores_are_not_held_against_the_roof_of_plain_arithmetic():
+    def headline(name):
+        return " ".join(said(state_of(labkit.recorded(name)).view(), "reading"))
+
+    assert "compute roof" in headline("custom-matmul-tiled")
+    assert "compute roof" not in headline("custom-matmul-blocked")
+
+
 @given(st.integers(1, 3000), st.integers(1, 140), st.integers(1, 32))
 def test_a_launch_is_dealt_like_cards(blocks, units, resident):
     hands, deal = (

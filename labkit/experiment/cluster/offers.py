@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import labkit
 from labkit.devices import DeviceInfo, host
 from labkit.devices.discovery import candidates, matching_devices
 from labkit.devices.lock import claim_cores
@@ -44,7 +43,7 @@ class Offer:
 @cache
 def software() -> dict[str, str]:
     """What must be alike at both ends. Two checkouts may have one version, and other code."""
-    files = [*sorted(Path(labkit.__file__).parent.rglob("*.py")), *sorted(KERNELS.rglob("*.*"))]
+    files = [*sorted(Path(__file__).parents[2].rglob("*.py")), *sorted(KERNELS.rglob("*.*"))]
     code = hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:8]
     return {
         "Python": platform.python_version().rpartition(".")[0],

@@ -66,7 +66,12 @@ def _slider(slider: Slider, view: View) -> Node:
         style=f"--gaps: {last if 0 < last <= _MOST_TICKS else 1}",
     )
     hint = view.header.space.get(slider.name, {}).get("description")
-    parts = node("span", slider.name), track, node("span.readout", label, title=label)
+    longest = f"--longest: {max(map(len, slider.stops))}"
+    parts = (
+        node("span", slider.name),
+        track,
+        node("span.readout", label, title=label, style=longest),
+    )
     return node("label.slider", *parts, title=hint or slider.name, data_name=slider.name)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from labkit.analysis.limits import PAST_THE_PEAK
 from labkit.analysis.roofline import roof_of
 from labkit.errors import LabError
 from labkit.experiment import Config, Experiment, Header, Results, Trial, Value
@@ -139,7 +140,7 @@ def _ceiling(trial: Trial, metric: str, header: Header) -> tuple[float | None, s
         (trial.metrics.get("bandwidth", 0) / roof.bandwidth_gbs, "memory roof"),
         (trial.metrics.get("gflops", 0) / roof.peak_gflops, "compute roof"),
     )
-    if not share:
+    if not share or (name == "compute roof" and share > PAST_THE_PEAK):  # as tensor cores can be
         return None, ""
     return trial.metrics[metric] * (share if metric == "time" else 1 / share), name
 
