@@ -73,7 +73,6 @@ def value_of(figure):
 
 def check(seen, results):
     """The readouts, the large figures and the marked cell agree with one row, if True."""
-    assert seen["errors"] == []
     frame = results.frame
     for name, readout, under_the_thumb in seen["sliders"]:
         assert readout == under_the_thumb
@@ -82,7 +81,10 @@ def check(seen, results):
     if not figures:  # it failed, cannot run or has yet to be measured
         assert seen["badge"] == "measured" or (frame["status"] != "ok").any()
         assert seen["badge"] == "measured" or seen["failure"]
+        # Sweep is refused where the sliders break a rule.
+        assert all("nothing here can run" in error for error in seen["errors"]), seen["errors"]
         return False
+    assert not seen["errors"], seen["errors"]
     for name, value in figures.items():
         frame = frame[np.isclose(frame[name], value, rtol=0.0051, atol=0)]
     for heatmap in seen["heatmaps"]:
