@@ -12,6 +12,7 @@ _FILES = {
     "": ("memory.max", "memory.current", "inactive_file"),
     "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
 }
+_NO_LIMIT = 2**62  # version 1 writes almost 2⁶³ where version 2 writes "max"
 
 
 def total_bytes() -> int:
@@ -31,6 +32,7 @@ def _limits() -> Iterator[tuple[int, int]]:
             continue
         (limit, used, cached), own = _FILES[controllers], Path(name.lstrip("/"))
         for group in (_GROUPS / controllers / each for each in (own, *own.parents)):
-            if (group / limit).exists() and (most := (group / limit).read_text().strip()) != "max":
+            most = (group / limit).read_text().strip() if (group / limit).exists() else "max"
+            if most != "max" and int(most) < _NO_LIMIT:
                 counts = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
                 yield int(most), int((group / used).read_text()) - int(counts.get(cached, 0))
