@@ -183,3 +183,10 @@ def test_lessons_run_as_an_app_that_asks_for_no_editing(serve, page, monkeypatch
     slider(page, "bz").press("ArrowRight")
     assert shown(page)["sliders"] != first["sliders"]
     assert not button(page, "Save results").count()
+
+
+def test_a_long_figure_stays_in_its_card(run_notebook):
+    page = run_notebook("import labkit\nlabkit.panel(labkit.recorded('custom-matmul-blocked'))")
+    figures = settled(page).locator(".lk-figure")
+    assert any(re.match(r"\d{3},\d{3} ", text) for text in figures.all_text_contents())
+    assert figures.evaluate_all("all => all.every(each => each.scrollWidth <= each.clientWidth)")
