@@ -17,7 +17,7 @@ def bowl(x, y, n):
         ("brute_force", 1),
         ("random", 1),
         ("guided", 10),
-        pytest.param("opentuner", 12, marks=pytest.mark.slow),
+        ("opentuner", 12),
     ],
 )
 @pytest.mark.slow
