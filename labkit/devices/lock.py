@@ -14,6 +14,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from labkit.devices import host
@@ -64,17 +65,23 @@ def claim_cores(count: int, owner: object) -> list[int]:
     raise AssertionError
 
 
-def waiting_note(name: str) -> Callable[[], None]:
-    """For `turn_on`: says once, on standard error, that a wait has become long."""
+def long_wait_note() -> Callable[[str], None]:
+    """Says once, on standard error, why a wait has become long."""
     due = time.monotonic() + _PATIENCE_S
 
-    def note() -> None:
+    def note(why: str) -> None:
         nonlocal due
-        if time.monotonic() > due:
+        # A panel, which measures in a thread, shows the sentence itself.
+        if why and time.monotonic() > due and threading.current_thread() is threading.main_thread():
             due = math.inf
-            logging.getLogger("labkit").warning(waiting_for(name))
+            logging.getLogger("labkit").warning(why)
 
     return note
+
+
+def waiting_note(name: str) -> Callable[[], None]:
+    """For `turn_on`."""
+    return partial(long_wait_note(), waiting_for(name))
 
 
 def waiting_for(name: str) -> str:

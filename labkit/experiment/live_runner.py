@@ -80,10 +80,6 @@ class LiveRunner:
         return self.width > 1
 
     @property
-    def place(self) -> str:
-        return self.device.id
-
-    @property
     def arguments(self) -> dict[str, Any]:
         """The keywords with which `sweep` or `panel` measures here."""
         return {"device": self.device.id}
@@ -206,9 +202,7 @@ class LiveRunner:
         def wait() -> None:
             self._heed_interrupt()
             self.waiting = waiting_for(self.device.name)
-            # A panel, which measures in a thread, shows the sentence itself.
-            if threading.current_thread() is threading.main_thread():
-                note()
+            note()
 
         with ExitStack() as held:
             try:

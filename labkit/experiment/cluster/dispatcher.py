@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from operator import methodcaller
 from typing import Any
 
+from labkit.devices.lock import long_wait_note
 from labkit.errors import LabError
 from labkit.experiment.cluster.backlog import Backlog
 from labkit.experiment.cluster.offers import Model, Offer
@@ -27,7 +28,6 @@ _NOBODY_S = 15  # for a worker to come back, as one that its nanny restarts does
 _ENDING_S = 3
 _MOST_LOSSES = 3  # of one job; then it is likely to be what ends the workers
 _HAND = 4  # configurations for each builder
-_PATIENCE_S = 1.0
 
 
 @dataclass(eq=False)
@@ -180,7 +180,7 @@ class Dispatcher:
         return _Job("trial", (config,), options, self._announced)
 
     def _wait(self, ready: Callable[[], bool]) -> None:
-        start, said = time.monotonic(), False
+        start, note = time.monotonic(), long_wait_note()
         try:
             while True:
                 if self._ending:
@@ -190,11 +190,7 @@ class Dispatcher:
                 if self._client.status != "running":
                     raise self._roster.lost()
                 self.waiting = self._why_waiting(start)
-                # A panel, which measures in a thread, shows the sentence itself.
-                ours = threading.current_thread() is threading.main_thread()
-                if ours and self.waiting and not said and time.monotonic() > start + _PATIENCE_S:
-                    said = True
-                    logging.getLogger("labkit").warning(self.waiting)
+                note(self.waiting)
                 self._changed.wait(_POLL_S)
         finally:
             self.waiting = ""

@@ -74,10 +74,6 @@ class ClusterRunner:
         return dispatcher.waiting if (dispatcher := self._dispatcher) else ""
 
     @property
-    def place(self) -> str:
-        return f"cluster {self._cluster}" if isinstance(self._cluster, str) else "cluster"
-
-    @property
     def arguments(self) -> dict[str, Any]:
         """The keywords with which `sweep` or `panel` measures here."""
         return {"cluster": self._cluster} | ({"device": self._wanted} if self._wanted else {})

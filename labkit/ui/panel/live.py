@@ -57,7 +57,7 @@ class Live(Source):
         selection: Selection,
         out: Path | None = None,
     ) -> None:
-        self.label = f"Live: {runner.device.name} ({runner.place})"
+        self.label = f"Live: {runner.device.name} ({_place(runner)})"
         options = {"cold": runner.settings.cold, "counters": runner.settings.counters}
         self.arguments = {"what": what, **runner.arguments}
         self.arguments |= {name: value for name, value in options.items() if value}
@@ -270,6 +270,12 @@ class Live(Source):
         self.rest()
         if self._opened:
             self._opened.close()
+
+
+def _place(runner: Measuring) -> str:
+    if (cluster := runner.arguments.get("cluster")) is None:
+        return runner.device.id
+    return f"cluster {cluster}" if isinstance(cluster, str) else "cluster"
 
 
 def _among(values: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
