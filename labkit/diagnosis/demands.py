@@ -65,7 +65,7 @@ def is_scattered(access: Access) -> bool:
     """Starting a little off a boundary costs one more sector or line, and does not count."""
     lines = max(access.requests, access.ideal / 4)
     spare = 1.05 * access.requests
-    return access.cost > 1.25 * access.ideal + spare or access.cache_lines > lines + spare
+    return access.cost_of_a_turn > 1.25 * access.ideal + spare or access.cache_lines > lines + spare
 
 
 class Demands:
@@ -172,7 +172,7 @@ class Demands:
             hot = access.cache_lines / access.requests
             queues = min(queues, hot) if hot > 2 else queues
 
-        further = access.cost - access.requests  # sectors
+        further = max(access.cost - access.crowd, 0)  # sectors beyond the first of each turn
 
         def demand(turns: int) -> Demand:
             if shared:

@@ -42,6 +42,11 @@ class Access:
     span: int = 0  # bytes from its lowest address to its highest
     sample: Sequence[int | None] = ()  # a typical request's bytes, from a multiple of 128, by lane
 
+    @property
+    def cost_of_a_turn(self) -> float:
+        """Atomics on one address take turns, and `cost` counts the sectors of every turn."""
+        return self.cost * self.requests / self.crowd if self.crowd else self.cost
+
 
 @dataclass(frozen=True)
 class Spread:

@@ -22,7 +22,7 @@ from labkit.ui.viewpoint import CAUSE
 pytestmark = pytest.mark.gpu
 SECTORS = "l1tex__t_sectors_pipe_lsu_mem_global_op_{}.sum"
 NCU = [
-    *map(SECTORS.format, ("ld", "st")),
+    *map(SECTORS.format, ("ld", "st", "red", "atom")),
     *("memory_l1_wavefronts_shared", "memory_l1_wavefronts_shared_ideal"),
 ]
 # The assembler drops this one's loads in the warps that store nothing, and PTX does not show that.
@@ -140,7 +140,6 @@ def launches(module, bare=False):
 @pytest.mark.skipif(not shutil.which("ncu"), reason="needs Nsight Compute")
 @pytest.mark.parametrize("module", ["cuda_c", "numba_python", "triton_python", "held_out"])
 def test_probed_sectors_and_conflicts_are_within_5_percent_of_ncu(module, counters_allowed):
-    """Of loads and stores. For atomics, ncu counts a sector again for each lane that waits."""
     options = ["--csv", "--print-units=base", "--clock-control=none", "--profile-from-start=off"]
     command = [
         "ncu",
@@ -161,9 +160,9 @@ def test_probed_sectors_and_conflicts_are_within_5_percent_of_ncu(module, counte
         launches(module), theirs.values(), strict=True
     ):
         accesses = Examination(experiment, bench, config, None).evidence(False, False).accesses
-        sectors = sum(each.cost for each in accesses if each.space == "global" and not each.crowd)
+        sectors = sum(each.cost for each in accesses if each.space == "global")
         conflicts = sum(each.cost - each.ideal for each in accesses if each.space == "shared")
-        right = sum(read[each] for each in NCU[:2]), read[NCU[2]] - read[NCU[3]]
+        right = sum(read[each] for each in NCU[:4]), read[NCU[4]] - read[NCU[5]]
         print(name, config, "probes", (sectors, conflicts), "ncu", right)
         if (sectors, conflicts) != pytest.approx(right, rel=0.05):
             misses.append((name, config))

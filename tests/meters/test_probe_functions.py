@@ -22,16 +22,24 @@ def tallied(addresses, shift, how, active=range(32), present=range(32)):
 
 
 @given(indices, st.integers(0, 4), subsets, subsets)
-def test_a_global_request_counts_its_sectors_lines_and_crowd(elements, shift, active, present):
+def test_a_global_request_counts_its_sectors_and_lines(elements, shift, active, present):
     addresses = 2**33 + (np.array(elements) << shift)
     used = addresses[sorted(active & present)].tolist()
-    requests, lanes, sectors, ideal, lines, crowd, *_ = tallied(
-        addresses, shift, GLOBAL | ATOMIC, active, present
-    )
+    requests, lanes, sectors, ideal, lines, *_ = tallied(addresses, shift, GLOBAL, active, present)
     assert (requests, lanes) == (bool(used), len(used))
     assert (sectors, lines) == (len({a // 32 for a in used}), len({a // 128 for a in used}))
     assert ideal == np.ceil((len(set(used)) << shift) / 32)
-    assert crowd == max(Counter(used).values(), default=0)
+
+
+@given(st.lists(st.integers(0, 40), min_size=32, max_size=32), st.integers(2, 3), subsets)
+def test_atomics_on_one_address_take_turns_that_each_move_their_sectors(elements, shift, active):
+    addresses = 2**33 + (np.array(elements) << shift)
+    waiting, turns, sectors = Counter(addresses[sorted(active)].tolist()), 0, 0
+    while waiting:
+        turns, sectors = turns + 1, sectors + len({a // 32 for a in waiting})
+        waiting -= Counter(set(waiting))
+    words = tallied(addresses, shift, GLOBAL | ATOMIC, active)
+    assert (words[2], words[5]) == (sectors, turns)
 
 
 @given(indices, st.integers(0, 4), subsets)

@@ -31,7 +31,7 @@ def uncoalesced(costs: Costs) -> Finding | None:
         return None
     worst = max(suspects, key=lambda a: (a.cache_lines + a.cost) * (1 + (a.operation != "load")))
     sectors, ideal, lines = (
-        x / worst.requests for x in (worst.cost, worst.ideal, worst.cache_lines)
+        x / worst.requests for x in (worst.cost_of_a_turn, worst.ideal, worst.cache_lines)
     )
     verb, stride = VERBS[worst.operation], stride_of(worst)
     advice = "Let neighbouring threads touch neighbouring elements."
