@@ -183,7 +183,7 @@ class Demands:
                 "atomics", place, cycles, blamed if meet or queues < self._shape.sms / 2 else {}
             )
 
-        # The assembler or the hardware may add up a warp's whole numbers first.
+        # The hardware may add up a warp's whole numbers first.
         joined = not real and demand(access.crowd).cycles > _IMPLAUSIBLE * self.cycles
         yield demand(access.requests if joined else access.crowd)
 

@@ -1,32 +1,37 @@
 import csv
+import math
+import multiprocessing
 import shutil
 import subprocess
 import sys
 from collections import Counter, defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import labkit
-from labkit.devices import open_device
+from labkit.devices import host, open_device
 from labkit.experiment import LiveRunner, Workbench
 from labkit.experiment.examining import Examination
-from labkit.meters import instruments
+from labkit.meters import gathering, instruments
 from labkit.meters.counters import Counters
 from labkit.ui.panel.live import Live
 from labkit.ui.viewpoint import CAUSE
 
 pytestmark = pytest.mark.gpu
+MODULE = "tests.diagnosis.test_on_a_gpu"
 SECTORS = "l1tex__t_sectors_pipe_lsu_mem_global_op_{}.sum"
 NCU = [
     *map(SECTORS.format, ("ld", "st", "red", "atom")),
     *("memory_l1_wavefronts_shared", "memory_l1_wavefronts_shared_ideal"),
 ]
 # The assembler drops this one's loads in the warps that store nothing, and PTX does not show that.
-KNOWN_TO_DIFFER = [("triton_a_program_for_every_few_elements", {"SLOW": 1})]
+KNOWN_TO_DIFFER = [("triton_a_program_for_every_few_elements", 1)]
 CORNERS = """#include <cuda_pipeline.h>
 __device__ __noinline__ float fetch(const float *from, int at) {
     return from[at];
@@ -48,6 +53,7 @@ def counters_allowed():
         pytest.skip(reason)
 
 
+@lru_cache(maxsize=1)
 def pair(name):
     from tests.diagnosis.pairs import pairs
 
@@ -126,55 +132,53 @@ def test_a_live_panel_diagnoses_an_opened_cell_and_a_sweep_of_causes():
         assert [live.results.evidence[(slow,)].probed for slow in (0, 1)] == [True, True]
 
 
-def launches(module, bare=False):
-    """Each of the module's pairs that ncu can see, which are not OpenCL's."""
+def launches():
+    """Of the pairs that ncu can see, which are all but OpenCL's."""
     from tests.diagnosis.pairs import pairs
 
-    bench = Workbench(open_device("cuda"), bare)
-    for name, each in pairs().items():
-        if each.make.__module__.endswith(module) and not name.startswith("opencl"):
-            experiment = each.make()
-            yield from ((name, experiment, bench, {"SLOW": slow}) for slow in (0, 1))
+    return [(name, slow) for name in pairs() if not name.startswith("opencl") for slow in (0, 1)]
+
+
+def probed(launch):
+    """Its sectors of global memory, and its bank conflicts."""
+    name, slow = launch
+    gathering.MOST_MS = math.inf  # the other processes stretch its time
+    examination = Examination(pair(name), Workbench(open_device("cuda")), {"SLOW": slow}, None)
+    accesses = examination.evidence(False, False).accesses
+    return (
+        sum(each.cost for each in accesses if each.space == "global"),
+        sum(each.cost - each.ideal for each in accesses if each.space == "shared"),
+    )
+
+
+def profiled():
+    """The same for every launch, by ncu."""
+    options = ["--csv", "--print-units=base", "--clock-control=none", "--profile-from-start=off"]
+    command = ["ncu", *options, f"--metrics={','.join(NCU)}", sys.executable, "-m", MODULE]
+    output = subprocess.check_output(command, text=True, cwd=Path(__file__).parents[2])
+    read = defaultdict(Counter)
+    for row in csv.DictReader(line for line in output.splitlines() if line.startswith('"')):
+        value = row["Metric Value"].replace(",", "").partition(" ")[0]
+        read[row["ID"]][row["Metric Name"]] = float(value) if value[:1].isdigit() else 0
+    return [(sum(r[n] for n in NCU[:4]), r[NCU[4]] - r[NCU[5]]) for r in read.values()]
 
 
 @pytest.mark.skipif(not shutil.which("ncu"), reason="needs Nsight Compute")
-@pytest.mark.parametrize("module", ["cuda_c", "numba_python", "triton_python", "held_out"])
-def test_probed_sectors_and_conflicts_are_within_5_percent_of_ncu(module, counters_allowed):
-    options = ["--csv", "--print-units=base", "--clock-control=none", "--profile-from-start=off"]
-    command = [
-        "ncu",
-        *options,
-        f"--metrics={','.join(NCU)}",
-        sys.executable,
-        "-m",
-        "tests.diagnosis.test_on_a_gpu",
-        module,
-    ]
-    output = subprocess.check_output(command, text=True, cwd=Path(__file__).parents[2])
-    theirs = defaultdict(Counter)
-    for row in csv.DictReader(line for line in output.splitlines() if line.startswith('"')):
-        value = row["Metric Value"].replace(",", "").partition(" ")[0]
-        theirs[row["ID"]][row["Metric Name"]] = float(value) if value[:1].isdigit() else 0
-    misses = []
-    for (name, experiment, bench, config), read in zip(
-        launches(module), theirs.values(), strict=True
-    ):
-        accesses = Examination(experiment, bench, config, None).evidence(False, False).accesses
-        sectors = sum(each.cost for each in accesses if each.space == "global")
-        conflicts = sum(each.cost - each.ideal for each in accesses if each.space == "shared")
-        right = sum(read[each] for each in NCU[:4]), read[NCU[4]] - read[NCU[5]]
-        print(name, config, "probes", (sectors, conflicts), "ncu", right)
-        if (sectors, conflicts) != pytest.approx(right, rel=0.05):
-            misses.append((name, config))
-    assert theirs
+def test_probed_sectors_and_conflicts_are_within_5_percent_of_ncu(counters_allowed):
+    with ProcessPoolExecutor(host.cores(), multiprocessing.get_context("spawn")) as pool:
+        ours = list(pool.map(probed, launches(), chunksize=2))
+    rows = list(zip(launches(), ours, profiled(), strict=True))
+    print(*rows, sep="\n")
+    misses = [launch for launch, ours, theirs in rows if ours != pytest.approx(theirs, rel=0.05)]
     assert [each for each in misses if each not in KNOWN_TO_DIFFER] == []
 
 
 if __name__ == "__main__":  # as ncu runs it
     from cupy.cuda import profiler
 
-    for _, experiment, bench, config in launches(sys.argv[1], bare=True):
-        case = experiment.prepare(bench, config)
+    for name, slow in launches():
+        bench = Workbench(open_device("cuda"), bare=True)
+        case = pair(name).prepare(bench, {"SLOW": slow})
         case.reset()
         bench.device.synchronize()
         profiler.start()

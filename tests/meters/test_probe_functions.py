@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.meters.warp import Warp
 
-GLOBAL, SHARED_STORE, SHARED_LOAD, ATOMIC = 0, 1, 3, 4
+GLOBAL, SHARED_STORE, SHARED_LOAD, ATOMIC, COMBINED = 0, 1, 3, 4, 8
 LANES = np.arange(32)
 indices = st.lists(st.integers(0, 300), min_size=32, max_size=32)
 subsets = st.sets(st.integers(0, 31), min_size=1)
@@ -40,6 +40,10 @@ def test_atomics_on_one_address_take_turns_that_each_move_their_sectors(elements
         waiting -= Counter(set(waiting))
     words = tallied(addresses, shift, GLOBAL | ATOMIC, active)
     assert (words[2], words[5]) == (sectors, turns)
+
+
+def test_an_atomic_that_the_assembler_combines_takes_one_turn():
+    assert tallied(4096 + LANES * 0, 2, GLOBAL | ATOMIC | COMBINED)[:6] == [1, 32, 1, 1, 1, 1]
 
 
 @given(indices, st.integers(0, 4), subsets)

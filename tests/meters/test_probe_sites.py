@@ -27,6 +27,12 @@ def sites_of(source, capability=(9, 0)):
     return Sites(recipe.lined_ptx(capability), made.entry, mine.files()), made
 
 
+def machine_code(made, folder):
+    tools = Path(pytest.importorskip("triton").__file__).parent / "backends/nvidia/bin"
+    (folder / "k.cubin").write_bytes(made.assembled.cubin)
+    return subprocess.check_output([tools / "nvdisasm", "-c", folder / "k.cubin"], text=True)
+
+
 def requests_of(sites):
     return [(t.instruction.place, t.space, t.operation, t.nbytes) for t in sites.requests]
 
@@ -57,16 +63,33 @@ def test_what_the_probes_do_not_know_is_reported(toolkit):
     assert any(name.startswith("novel.approx") for name in newer.compiled.unprobed)
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        *("atomicAdd(o, x)", "a[t] = atomicAdd(o, x)", "atomicMax(o, x)", "a[t] = atomicMax(o, x)"),
+        *("atomicOr(o + blockIdx.x, x)", "atomicExch(o, x)", "atomicAdd(a, 1.f)"),
+        *("atomicAdd((unsigned long long *)o, x)", "atomicAdd((unsigned long long *)o, 1)"),
+        *("atomicAdd(o + o[0], x)", "atomicAdd(o + x, 1)", "atomicAdd(o + t / 32, x)"),
+        *("if (x > 3) atomicAdd(o, x)", "a[t] = atomicCAS(o, 0, x)"),
+        "for (int j = 0; j < gridDim.x; j++) atomicAdd(o + j, x)",
+        "for (int j = 0; j < x; j++) atomicAdd(o + j, x)",
+        "__shared__ int s; atomicAdd(&s, x); __syncthreads(); a[t] = s",
+    ],
+)
+def test_atomics_are_combined_as_in_the_machine_code(toolkit, tmp_path, statement):
+    sites, made = sites_of(f"{HEAD}int *o = (int *)a, x = o[t]; {statement}; }}")
+    theirs = "VOTE" in machine_code(made, tmp_path)  # to choose the lane that acts for the warp
+    assert {each.combined for each in sites.requests if each.operation == "atomic"} == {theirs}
+
+
 @pytest.mark.parametrize(("width", "wide_loads"), [(32, 8), (34, 0), (33, 0)])
 def test_shared_loads_are_joined_as_in_the_machine_code(toolkit, tmp_path, width, wide_loads):
     """It also holds a user's kernel to the code that nvcc would give."""
-    tools = Path(pytest.importorskip("triton").__file__).parent / "backends/nvidia/bin"
     sites, made = sites_of(
         f"{HEAD}__shared__ float s[32][{width}]; s[threadIdx.y][t] = a[t]; __syncthreads();\n"
         "float x = 0; for (int j = 0; j < 32; j++) x += s[threadIdx.y][j]; a[t] = x; }"
     )
-    (tmp_path / "k.cubin").write_bytes(made.assembled.cubin)
-    listed = subprocess.check_output([tools / "nvdisasm", "-c", tmp_path / "k.cubin"], text=True)
+    listed = machine_code(made, tmp_path)
     theirs = Counter(int(bits or 32) // 8 for bits in re.findall(r"\bLDS\.?(\d*) ", listed))
     assert (
         Counter(each[3] for each in requests_of(sites) if each[1:3] == ("shared", "load")) == theirs

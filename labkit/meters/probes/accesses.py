@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from labkit.meters.probes.combining import combined_atomics
 from labkit.meters.probes.kinds import kind_of
 from labkit.meters.probes.parsing import Function, Instruction
 
@@ -31,6 +32,7 @@ class Touch:
     lanes: int = 32  # that give an address
     unless_zero: str = ""  # a register that turns a lane off
     plain: bool = True  # False for copies and matrices, whose lanes are never served together
+    combined: bool = False  # an atomic that one lane makes for its warp
 
 
 def touches(instruction: Instruction) -> list[Touch] | None:
@@ -70,7 +72,7 @@ def touches(instruction: Instruction) -> list[Touch] | None:
 
 def requests(function: Function, variables: Mapping[str, int]) -> Iterator[Touch]:
     """The assembler joins neighbouring shared accesses, where it knows their alignment."""
-    alignment = _alignments(function, variables)
+    alignment, combined = _alignments(function, variables), combined_atomics(function)
     for block in function.blocks:
         runs: dict[tuple[object, ...], dict[int, Touch]] = defaultdict(dict)
         for instruction in block:
@@ -85,7 +87,7 @@ def requests(function: Function, variables: Mapping[str, int]) -> Iterator[Touch
                 if _joinable(touch) and touch.offset not in runs[key]:
                     runs[key][touch.offset] = touch
                 else:
-                    yield touch
+                    yield replace(touch, combined=instruction in combined)
         for run in runs.values():
             yield from _joined(run, alignment)
 

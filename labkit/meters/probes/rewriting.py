@@ -11,7 +11,7 @@ from labkit.meters.probes.kinds import is_block_barrier
 from labkit.meters.probes.parsing import Function, Instruction, Module
 
 FIRST_CAPABILITY = (7, 0)
-_BANKS, _PLAIN_LOAD, _ATOMIC = 1, 2, 4
+_BANKS, _PLAIN_LOAD, _ATOMIC, _COMBINED = 1, 2, 4, 8
 _MOST_WITH_ALL_REGISTERS = 256  # threads
 _PARAMETER = ".param .u64 .ptr .global .align 8 labkit_records"
 # Device functions cannot see the kernel's arguments, so each thread makes sure of this copy.
@@ -98,7 +98,7 @@ def _access_probe(site: int, touch: Touch) -> str:
         steps.append("shl.b64 %lk_a, %lk_a, 5;")
         shift = 0
     how = _BANKS * (touch.space == "shared") + _ATOMIC * (touch.operation == "atomic")
-    how += _PLAIN_LOAD * (touch.operation == "load" and touch.plain)
+    how += _PLAIN_LOAD * (touch.operation == "load" and touch.plain) + _COMBINED * touch.combined
     return f"{{ {' '.join(steps)} call labkit_access, ({site}, %lk_a, %lk_on, {shift}, {how}); }}"
 
 
