@@ -23,6 +23,7 @@ from labkit.experiment import (
 )
 from labkit.experiment.cluster.connection import Cluster
 from labkit.experiment.cluster.runner import runner_for
+from labkit.experiment.sweep import each_config
 from labkit.search.objective import Objective, choose_objective, metric_spelled
 from labkit.search.plan import Plan
 from labkit.search.run import Search
@@ -82,6 +83,8 @@ def tune(
     settings = Settings(repeats, cold, counters, energy, None if trace else False)
     with closing(runner_for(found, cluster, device, settings, timeout)) as runner:
         configurations = runner.configurations(parameters)
+        if runner.builds_ahead and plan.evaluations(len(configurations)) == len(configurations):
+            runner.ahead(each_config(configurations))  # while the worker starts
         goal = choose_objective(runner.header, objective, direction)
         tuned = _search(runner, configurations, goal, plan, earlier, sizes, out)
     if tuned.best is None:

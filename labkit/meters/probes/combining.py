@@ -35,7 +35,9 @@ def _varying(function: Function) -> set[str]:
     instructions = [each for block in function.blocks for each in block]
     varying = {name for each in instructions for name in each.read if _OF_A_LANE.match(name)}
     for each in instructions:
-        private = "local" in each.modifiers or ("param" in each.modifiers and not function.is_kernel)
+        private = "local" in each.modifiers or (
+            "param" in each.modifiers and not function.is_kernel
+        )
         if each.opcode in _GIVE_EACH_LANE_ITS_OWN or (each.opcode == "ld" and private):
             varying.update(each.written)
     known = -1
