@@ -5,17 +5,19 @@
 // thread block posts its best row, reads all the others', and so finds the same pivot. Blocks wait
 // for each other, so there must be no more of them than multiprocessors.
 //
-// Constants: REAL, WIDTH (at most 32), ROWS, THREADS and PIVOTING.
+// Constants: REAL, WIDTH (at most 32), ROWS, THREADS and PIVOTING. If CLUSTER is not 0, the grid is
+// one cluster of that many blocks, which may have fewer than THREADS threads.
 
 #define WARPS (THREADS / 32)
 #define WHOLE_WARP 0xffffffffu
 #define NOWHERE 0xffffffu
 #define PIECE (WIDTH < 8 ? WIDTH : 8)
-#define IN_FLIGHT 4 // posted rows that a warp asks for at once
+// Posted rows that a warp asks for at once. Before Ampere, a fourth would spill.
+#define IN_FLIGHT (__CUDA_ARCH__ >= 800 ? 4 : 3)
 #define MOST_POLLS (1 << 22)
 
 // The larger magnitude wins and, among equals, the earlier row, as in LAPACK.
-struct Bid {
+struct alignas(CLUSTER ? 16 : 8) Bid {
     ulong size;
     uint position;
 };
@@ -43,10 +45,19 @@ uint warp_max(uint value) {
 int best_lane(Bid bid) {
     const uint high = bid.size >> 32, low = bid.size;
     bool ahead = high == warp_max(high);
+    if (const uint highest = __ballot_sync(WHOLE_WARP, ahead); !(highest & highest - 1))
+        return 31 - __clz(highest);
     ahead &= low == warp_max(ahead ? low : 0);
     ahead &= ~bid.position == warp_max(ahead ? ~bid.position : 0);
     return __ffs(__ballot_sync(WHOLE_WARP, ahead)) - 1;
 }
+
+#if CLUSTER
+#include "lu_cluster.h"
+#define IN_A_CLUSTER __cluster_dims__(CLUSTER)
+#else
+#define IN_A_CLUSTER
+#endif
 
 // One entry of a posted row. Each word holds half of the value, the row's position and the column's
 // stamp. A word is written whole, so a reader that sees both stamps needs no fence.
@@ -98,21 +109,30 @@ template <bool TO_ROWS> void exchange(REAL (&entries)[WIDTH], REAL (*table)[PIEC
 // Factors columns first to first + width of the row-major n × n matrix, from row `first` down.
 // `boxes` starts as zeros, and launches go through the columns in order. `stalled` is set if a
 // block never answers.
-__kernel void __launch_bounds__(THREADS, 1)
+__kernel void IN_A_CLUSTER __launch_bounds__(THREADS, 1)
     factor_block(REAL *matrix, int n, int first, int width, int *pivots, Letter *boxes,
                  volatile int *stalled) {
-    __shared__ Bid own_bids[WARPS], heard_bids[WARPS];
-    __shared__ REAL outgoing[WIDTH], tables[WARPS][32][PIECE + 1];
-    __shared__ __align__(16) REAL heard_rows[WARPS][WIDTH];
-    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32, blocks = gridDim.x;
+    __shared__ Bid bids_in_turn[2][WARPS];
+    __shared__ REAL tables[WARPS][32][PIECE + 1];
+    __shared__ __align__(16) REAL outgoing[WIDTH];
+    const int threads = CLUSTER ? blockDim.x : THREADS;
+    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
     REAL *columns = matrix + first;
+#if CLUSTER
+    __shared__ Inbox inboxes[2];
+    open_inboxes(inboxes);
+#else
+    __shared__ Bid heard_bids[WARPS];
+    __shared__ __align__(16) REAL heard_rows[WARPS][WIDTH];
+    const int blocks = gridDim.x;
     int polls_left = *stalled ? 0 : MOST_POLLS;
+#endif
 
     REAL rows[ROWS][WIDTH];
     uint positions[ROWS];
 #pragma unroll
     for (int r = 0; r < ROWS; r++) {
-        const int row = first + (blockIdx.x * ROWS + r) * THREADS + threadIdx.x;
+        const int row = first + (blockIdx.x * ROWS + r) * threads + threadIdx.x;
         positions[r] = row < n ? row : NOWHERE;
 #pragma unroll
         for (int j = 0; j < WIDTH; j++) {
@@ -123,12 +143,23 @@ __kernel void __launch_bounds__(THREADS, 1)
 #pragma unroll
     for (int r = 0; r < ROWS; r++)
         exchange<true>(rows[r], tables[warp], lane);
+#if CLUSTER
+    await_opening();
+#endif
 
     // Each step rotates the rows by one, which keeps the current column in register 0.
 #pragma unroll 1
     for (int step = 0; step < width; step++) {
-        const uint diagonal = first + step, stamp = (diagonal + 1) & 255;
+        const uint diagonal = first + step;
+        Bid *own_bids = bids_in_turn[CLUSTER ? step % 2 : 0];
+#if CLUSTER
+        Inbox *inbox = inboxes + step % 2;
+        if (threadIdx.x == 0)
+            expect_all(inbox);
+#else
+        const uint stamp = (diagonal + 1) & 255;
         Letter *round = boxes + diagonal % 2 * WIDTH;
+#endif
 
         Bid own = no_bid();
 #pragma unroll
@@ -143,7 +174,7 @@ __kernel void __launch_bounds__(THREADS, 1)
             own_bids[warp] = own;
         __syncthreads();
 
-        if (warp == best_lane(lane < WARPS ? own_bids[lane] : no_bid())) {
+        if (warp == best_lane(lane < threads / 32 ? own_bids[lane] : no_bid())) {
 #pragma unroll
             for (int r = 0; r < ROWS; r++)
                 if (lane == leader && (r == 0 || positions[r] == own.position))
@@ -151,11 +182,20 @@ __kernel void __launch_bounds__(THREADS, 1)
                     for (int j = 0; j < WIDTH; j++)
                         outgoing[j] = rows[r][j];
             __syncwarp();
+#if CLUSTER
+            send_to_all(inbox, own_bids + warp, outgoing, width - step, lane);
+#else
             if (lane < WIDTH)
                 post(round + blockIdx.x * 2 * WIDTH + lane, outgoing[lane], own_bids[warp].position,
                      stamp);
+#endif
         }
 
+#if CLUSTER
+        await_all(inbox, step / 2);
+        const Bid *heard_bids = inbox->bids;
+        const auto heard_rows = inbox->rows;
+#else
         Bid heard = no_bid();
         double entry = 0;
         const bool listening = lane < width - step;
@@ -191,8 +231,10 @@ __kernel void __launch_bounds__(THREADS, 1)
         if (lane == 0)
             heard_bids[warp] = heard;
         __syncthreads();
+#endif
 
-        const int winner = best_lane(lane < WARPS ? heard_bids[lane] : no_bid());
+        const int winner =
+            best_lane(lane < (CLUSTER ? CLUSTER : WARPS) ? heard_bids[lane] : no_bid());
         const REAL *pivot_row = heard_rows[winner];
         // The clamp matters only after a stall, when the bids may be stale.
         const uint pivot = clamp(heard_bids[winner].position, diagonal, n - 1u);

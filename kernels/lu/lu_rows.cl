@@ -125,3 +125,53 @@ __kernel void GROUP_SIZE(COLUMNS, 1, 1)
         }
     }
 }
+
+// As `swap_rows` and then `solve_rows`, for at most HELD rows that lie within the columns. Those to
+// the left of the rows' own are only swapped. A group has 2 * HELD work-items.
+__kernel void GROUP_SIZE(2 * HELD, 1, 1)
+    swap_and_solve(__global REAL *matrix, int n, __global const int *pivots, int top, int bottom,
+                   int left, int right) {
+    __local REAL lower[HELD][HELD + 2] __attribute__((aligned(16)));
+    __local int chunk[HELD], origins[2 * HELD]; // of the rows' own entries, and of their partners'
+    const int item = get_local_id(0), count = bottom - top, own = item % HELD;
+    int column = left + get_global_id(0);
+    column += column >= top ? count : 0;
+    REAL x[HELD], displaced[HELD];
+
+    if (item < count)
+        chunk[item] = pivots[top + item];
+#pragma unroll
+    for (int half_i = 0; half_i < HELD / 2; half_i++) {
+        const int i = 2 * half_i + item / HELD;
+        x[half_i] = i < count && own < i ? AT(top + i, top + own) : 0;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (own < count)
+        origins[item] = origin(item < HELD ? top + own : chunk[own], chunk, top, count);
+#pragma unroll
+    for (int half_i = 0; half_i < HELD / 2; half_i++)
+        lower[own][2 * half_i + item / HELD] = x[half_i];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (column >= right)
+        return;
+
+#pragma unroll
+    for (int i = 0; i < HELD; i++) {
+        x[i] = i < count ? AT(origins[i], column) : 0;
+        displaced[i] = i < count ? AT(origins[HELD + i], column) : 0;
+    }
+#pragma unroll
+    for (int i = 0; i < HELD; i++)
+        if (i < count && chunk[i] >= bottom)
+            AT(chunk[i], column) = displaced[i];
+    if (column >= bottom)
+#pragma unroll
+        for (int j = 0; j < HELD; j++)
+#pragma unroll
+            for (int i = j + 1; i < HELD; i++)
+                x[i] -= lower[j][i] * x[j];
+#pragma unroll
+    for (int i = 0; i < HELD; i++)
+        if (i < count)
+            AT(top + i, column) = x[i];
+}

@@ -6,7 +6,8 @@ import scipy.linalg
 
 from labkit.devices import open_device
 from labkit.errors import LabError
-from labkit.workloads.lu import lu_factor
+from labkit.workloads.lu import lu_factor, solve
+from labkit.workloads.lu.conditioned import conditioned_matrix
 from labkit.workloads.particles import plummer
 from labkit.workloads.sincos import sincos
 from labkit.workloads.tree import accelerations, potentials
@@ -77,6 +78,30 @@ def test_lu_factors_come_back_as_the_callers_kind(library):
     (there, back), a = library, np.random.default_rng(0).normal(size=(700, 700))
     for found, expected in zip(lu_factor(there(a)), scipy.linalg.lu_factor(a), strict=True):
         np.testing.assert_allclose(back(found), expected, atol=1e-9)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", [None, "mixed"])
+@pytest.mark.parametrize("columns", [(), (3,)])
+def test_a_system_is_solved_where_it_is(library, precision, columns):
+    (there, back), rng = library, np.random.default_rng(0)
+    a, b = rng.normal(size=(700, 700)), rng.normal(size=(700, *columns))
+    given = there(a), there(b)
+    found = back(solve(*given, precision=precision))
+    np.testing.assert_allclose(found, scipy.linalg.solve(a, b), atol=1e-9)
+    np.testing.assert_array_equal(back(given[0]), a)
+    np.testing.assert_array_equal(back(given[1]), b)
+
+
+@pytest.mark.gpu
+def test_a_system_on_a_gpu_is_warned_of_as_on_the_host(library):
+    there, a = library[0], conditioned_matrix(300, 1e8).astype(np.float32)
+    with pytest.warns(scipy.linalg.LinAlgWarning, match="ill-conditioned"):
+        solve(there(a), there(a[0]))
+    with pytest.raises(np.linalg.LinAlgError, match="singular"):
+        solve(there(0 * a), there(a[0]))
+    with pytest.raises(LabError, match=r"it must be \(300,\)"):
+        solve(there(a), there(a[0, 1:]))
 
 
 @pytest.mark.gpu

@@ -49,6 +49,9 @@ class Factors:
             return 0.0 if self.info else 1.0
         if not math.isfinite(self.norm):
             return math.nan
+        return self._estimate_rcond()
+
+    def _estimate_rcond(self) -> float:
         return float(scipy.linalg.get_lapack_funcs("gecon", [self.lu])(self.lu, self.norm)[0])
 
     def solve(self, b: ArrayLike) -> np.ndarray:
@@ -56,7 +59,7 @@ class Factors:
 
         As in SciPy, an `rcond` below the type's epsilon draws a `LinAlgWarning`.
         """
-        b = matrices.right_hand_side(b, len(self.lu))
+        b = matrices.right_hand_side(b, len(self.lu), self.lu)
         if self.info:
             raise np.linalg.LinAlgError(singular_message(self.info))
         if doubt := ill_conditioned_message(self.rcond, self.lu.dtype):

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import get_blas_funcs
 
+from labkit.devices.callers_arrays import is_on_gpu
 from labkit.devices.memory import free_bytes as free_bytes  # the ranks compare theirs
 from labkit.errors import LabError, require
 from labkit.workloads import memory
@@ -37,8 +38,10 @@ def as_numbers(values: ArrayLike, name: str) -> np.ndarray:
     return array
 
 
-def right_hand_side(b: ArrayLike, n: int) -> np.ndarray:
-    b = as_numbers(b, "right-hand side")
+def right_hand_side(b: Any, n: int, matrix: Any = None) -> Any:
+    """It may stay on a GPU, if the matrix is on one."""
+    if not (is_on_gpu(b) and is_on_gpu(matrix)):
+        b = as_numbers(b, "right-hand side")
     if b.ndim not in (1, 2) or len(b) != n:
         raise LabError(f"the right-hand side has shape {b.shape}; it must be ({n},) or ({n}, k).")
     return b

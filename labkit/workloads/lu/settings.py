@@ -19,6 +19,8 @@ PRECISIONS = ("double", "mixed")
 AUTOMATIC = "auto"
 CPU_INNER, GPU_INNER = 16, 32
 """The default widths of an inner block. On a GPU it is also the greatest."""
+GPU_SMALL = 4096
+"""Up to this n, a GPU's time goes on launches and on pivots, and not on arithmetic."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,10 @@ def choose(
     if panel == "gpu" and not gpu:
         raise LabError(f"the panels cannot go on a GPU: {obstacle or 'none is in use'}.")
 
-    tile = default_tile(n, bool(gpu)) if tile is None else _positive("tile", tile)
+    if tile is None:
+        one_panel = gpu and panel != "cpu" and n <= GPU_SMALL
+        tile = n if one_panel else default_tile(n, bool(gpu))
+    tile = _positive("tile", tile)
     tile = min(tile, max(n, 1))
     usual = GPU_INNER if gpu and panel != "cpu" else CPU_INNER
     inner = min(usual if inner is None else _positive("inner", inner), tile)

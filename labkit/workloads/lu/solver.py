@@ -14,7 +14,7 @@ from labkit.workloads.lu import matrices
 from labkit.workloads.lu.cpu.run import check_size, factor_on_cpu, factor_small
 from labkit.workloads.lu.cpu.small import LARGEST_SMALL
 from labkit.workloads.lu.factors import Factors, singular_message
-from labkit.workloads.lu.mixed import try_mixed
+from labkit.workloads.lu.mixed import Attempt, try_mixed
 from labkit.workloads.lu.settings import AUTOMATIC, Settings, choose, solving_type
 
 
@@ -27,7 +27,7 @@ class MixedSolution:
     double precision.
     """
 
-    x: np.ndarray
+    x: Any
     iterations: int
     fallback: str | None
 
@@ -107,9 +107,9 @@ def lu_factor(
     A CuPy array or a Torch tensor on a GPU is factored there, and gives arrays of its own kind.
     """
     if is_on_gpu(a):
-        from labkit.workloads.lu.gpu import run as gpu
+        from labkit.workloads.lu.gpu import callers
 
-        factors: Factors = gpu.factor_resident(a, overwrite_a, check_finite, **options)
+        factors = callers.factor(a, overwrite_a, check_finite, options)
     elif _is_small(a := _square(a), options):
         factors = factor_small(_working_matrix(a, overwrite_a, check_finite))
     else:
@@ -127,14 +127,19 @@ def solve(
     check_finite: bool = True,
     precision: str | None = None,
     **options: Any,
-) -> np.ndarray:
+) -> Any:
     """x such that a @ x = b, as from `scipy.linalg.solve`. The options are those of `factor`.
 
     A singular matrix raises `LinAlgError`, and an ill-conditioned one draws a `LinAlgWarning`.
     `precision` is by default that of the arrays. It may be "double", or "mixed" for `solve_mixed`.
+    A CuPy array or a Torch tensor on a GPU is solved there, and gives an array of its own kind.
     """
     if precision == "mixed":
         return _solve_mixed(a, b, overwrite_a, check_finite, options).x
+    if is_on_gpu(a):
+        from labkit.workloads.lu.gpu import callers
+
+        return callers.solve(a, b, overwrite_a, check_finite, precision, options)
     a, b = _system(a, b, check_finite)
     dtype = solving_type(precision, a, b)
     if a.dtype != dtype:
@@ -165,20 +170,29 @@ def solve_mixed(
 def _solve_mixed(
     a: ArrayLike, b: ArrayLike, overwrite_a: bool, check_finite: bool, options: Mapping[str, Any]
 ) -> MixedSolution:
+    if is_on_gpu(a):
+        from labkit.workloads.lu.gpu import callers
+
+        attempt = callers.solve_mixed(a, b, check_finite, options)
+    else:
+        attempt = _try_mixed(a, b, check_finite, options)
+    if attempt.x is not None:
+        return MixedSolution(attempt.x, attempt.iterations, None)
+    warnings.warn(str(attempt.fallback), scipy.linalg.LinAlgWarning, stacklevel=3)
+    x = solve(a, b, overwrite_a=overwrite_a, check_finite=False, precision="double", **options)
+    return MixedSolution(x, attempt.iterations, attempt.fallback)
+
+
+def _try_mixed(
+    a: ArrayLike, b: ArrayLike, check_finite: bool, options: Mapping[str, Any]
+) -> Attempt:
     a, b = _system(a, b, check_finite)
     n, dtype = len(a), solving_type("mixed", a, b)
     settings = choose(n, **options, dtype=dtype, mixed=True)
     check_size(n, settings, dtype, copies=0.5 if a.dtype == dtype else 1.5)
     if check_finite:
         matrices.check_finite(a, "matrix")
-    if a.dtype != dtype:
-        a, overwrite_a = a.astype(dtype, order="F"), True
-    attempt = try_mixed(a, b, settings)
-    if attempt.x is not None:
-        return MixedSolution(attempt.x, attempt.iterations, None)
-    warnings.warn(str(attempt.fallback), scipy.linalg.LinAlgWarning, stacklevel=3)
-    x = solve(a, b, overwrite_a=overwrite_a, check_finite=False, **options)
-    return MixedSolution(x, attempt.iterations, attempt.fallback)
+    return try_mixed(a if a.dtype == dtype else a.astype(dtype, order="F"), b, settings)
 
 
 def _system(a: ArrayLike, b: ArrayLike, check_finite: bool) -> tuple[np.ndarray, np.ndarray]:

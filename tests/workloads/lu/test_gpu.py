@@ -3,6 +3,8 @@ import json
 import numpy as np
 import pytest
 import scipy.linalg
+from hypothesis import given
+from hypothesis import strategies as st
 
 from labkit import LabError
 from labkit.devices import open_device
@@ -37,13 +39,35 @@ def test_the_kernels_build_and_keep_their_rows_in_registers(toolkit, capability)
     from labkit.workloads.lu.gpu.kernel import panel_constants, row_constants
 
     double = np.dtype(np.float64)
-    builds = {"lu_panel.cu": panel_constants(double, 1, True), "lu_rows.cl": row_constants(double)}
-    for file, constants in builds.items():
+    builds = [("lu_rows.cl", row_constants(double))] + [
+        ("lu_panel.cu", panel_constants(double, 1, True, clustered))
+        for clustered in {False, capability >= (9, 0)}
+    ]
+    for file, constants in builds:
         source = kernel_source("prelude.h") + kernel_source(file)
         ptx = compile_cuda(source, constants, capability)
         assert ".local" not in ptx
         built = assemble_whole(source, constants, capability) or assemble(ptx, capability)
         assert {used.spill_bytes for used in built.resources.values()} == {0}
+
+
+@given(st.integers(0, 70), st.integers(1, 32), st.integers(0, 70), st.integers(0, 2**32))
+def test_swapping_and_solving_at_once_is_lapacks_two_steps(device, top, count, left, seed):
+    constants = pytest.importorskip("labkit.workloads.lu.gpu.kernel").row_constants
+    n, bottom, left, rng = 170, top + count, min(left, top), np.random.default_rng(seed)
+    a, right = rng.uniform(-1, 1, (n, n)), n - 3
+    pivots = rng.integers(np.arange(n), np.minimum(np.arange(n) + 40, n), dtype=np.int32)
+    expected, others = a.copy(), np.r_[left:top, bottom:right]
+    for row in range(top, bottom):
+        expected[np.ix_([row, pivots[row]], others)] = expected[np.ix_([pivots[row], row], others)]
+    rows = slice(top, bottom)
+    expected[rows, bottom:right] = scipy.linalg.solve_triangular(
+        a[rows, rows], expected[rows, bottom:right], lower=True, unit_diagonal=True
+    )
+    kernel = device.build("lu_rows.cl", constants(a.dtype))["swap_and_solve"]
+    there, places = device.upload(a), map(np.int32, (top, bottom, left, right))
+    kernel(3, 64, there, np.int32(n), device.upload(pivots), *places)
+    np.testing.assert_allclose(device.download(there), expected, atol=1e-9)
 
 
 @gpu
@@ -67,7 +91,12 @@ def test_the_machine_code_of_older_cards_gives_scipys_factors(monkeypatch):
         (1543, None, None, "auto"),
     ],
 )
-def test_pivots_and_factors_are_scipys(n, tile, inner, batch):
+@pytest.mark.parametrize("way", ["small", "without clusters", "large"])
+def test_pivots_and_factors_are_scipys(n, tile, inner, batch, way, monkeypatch):
+    if way == "large":
+        monkeypatch.setattr("labkit.workloads.lu.gpu.kernel.GPU_SMALL", 0)
+    if way == "without clusters":
+        monkeypatch.setattr("labkit.workloads.lu.gpu.kernel._FIRST_WITH_CLUSTERS", (99, 0))
     a = random(n)
     assert_like_scipy(a, lu.factor(a, tile=tile, inner=inner, batch=batch, device="gpu"))
 

@@ -10,9 +10,10 @@ from cupy.cuda import cublas, runtime
 from labkit.devices import Device
 from labkit.errors import LaunchError
 from labkit.rounding import ceil_div
-from labkit.workloads.lu.settings import GPU_INNER, Settings
+from labkit.workloads.lu.settings import GPU_INNER, GPU_SMALL, Settings
 
-_PANEL_THREADS = 512
+_PANEL_THREADS, _WARP = 512, 32
+_CLUSTER, _FIRST_WITH_CLUSTERS = GPU_SMALL // _PANEL_THREADS, (9, 0)
 _SIDE, _MOVERS, _COLUMNS, _SOLVED_ROWS = 32, 256, 64, 128
 _LETTER_BYTES = 16
 _C_TYPES = {"float32": "float", "float64": "double"}
@@ -23,10 +24,13 @@ def row_constants(dtype: np.dtype) -> dict[str, object]:
     return {"REAL": _C_TYPES[dtype.name], **sizes}
 
 
-def panel_constants(dtype: np.dtype, narrowing: int, pivoting: bool) -> dict[str, object]:
+def panel_constants(
+    dtype: np.dtype, narrowing: int, pivoting: bool, clustered: bool = False
+) -> dict[str, object]:
     """A thread's registers are fixed, so the more rows it holds, the narrower they are."""
     sizes = {"ROWS": narrowing, "WIDTH": GPU_INNER // narrowing, "THREADS": _PANEL_THREADS}
-    return {"REAL": _C_TYPES[dtype.name], "PIVOTING": int(pivoting), **sizes}
+    ways = {"PIVOTING": int(pivoting), "CLUSTER": _CLUSTER * clustered}
+    return {"REAL": _C_TYPES[dtype.name], **ways, **sizes}
 
 
 def narrowing_for(n: int, multiprocessors: int) -> int:
@@ -56,15 +60,22 @@ class GpuWorkspace:
             raise LaunchError(f"{device.info.name} takes n up to {most:,}. Use --device cpu.")
         self.inner = min(settings.inner, GPU_INNER // narrowing)
         self._block_rows = narrowing * _PANEL_THREADS
-        constants = panel_constants(dtype, narrowing, settings.pivoting)
+        self._small, capability = self.n <= GPU_SMALL, device.info.limits.compute_capability
+        self._clustered = (
+            self._small and narrowing == 1 and (capability or ()) >= _FIRST_WITH_CLUSTERS
+        )
+        constants = panel_constants(dtype, narrowing, settings.pivoting, self._clustered)
         self._panel = device.build("lu_panel.cu", constants)
         self._rows = device.build("lu_rows.cl", row_constants(dtype))
         self._gemm = cublas.dgemm if dtype == np.float64 else cublas.sgemm
         self._signs = np.array([-1, 1], dtype)
 
         self.pivots = device.zeros(self.n, np.int32).handle
-        self._boxes = device.zeros((multiprocessors, 2, GPU_INNER, _LETTER_BYTES), np.uint8).handle
-        self._stalled = device.zeros(1, np.int32).handle
+        self._boxes = self._stalled = self.pivots  # a cluster uses neither
+        if not self._clustered:
+            letters = multiprocessors, 2, GPU_INNER, _LETTER_BYTES
+            self._boxes = device.zeros(letters, np.uint8).handle
+            self._stalled = device.zeros(1, np.int32).handle
 
     def queue(self, kind: str, arguments: np.ndarray) -> None:
         """A batch is neighbouring columns of tiles, which go to the same launches."""
@@ -84,7 +95,7 @@ class GpuWorkspace:
             self._swap(top, bottom, 0, bottom)
 
     def check_finished(self) -> None:
-        if self._stalled.get()[0]:
+        if not self._clustered and self._stalled.get()[0]:
             raise LaunchError(
                 f"the panel's thread blocks could not all run at once on {self.device.info.name}. "
                 "If this process has only a share of the GPU, use --panel cpu."
@@ -100,19 +111,35 @@ class GpuWorkspace:
         return int(self.matrix.data.ptr + (row * self.n + column) * self.matrix.itemsize)
 
     def factor_panel(self, left: int, right: int) -> None:
-        """In the order of `panel.catch_up`: a recursion that halves the panel."""
+        follow = self._update_all if self._small else self._catch_up
         for start in range(left, right, self.inner):
-            stop = min(start + self.inner, right)
-            blocks = ceil_div(self.n - start, self._block_rows)
+            stop, rows = min(start + self.inner, right), self.n - start
+            if self._clustered:
+                blocks, threads = _CLUSTER, _WARP * ceil_div(rows, _CLUSTER * _WARP)
+            else:
+                blocks, threads = ceil_div(rows, self._block_rows), _PANEL_THREADS
             place = (self.matrix, self.n, start, stop - start)
             shared = (self.pivots, self._boxes, self._stalled)
-            _launch(self._panel["factor_block"], (blocks,), _PANEL_THREADS, *place, *shared)
-            self._swap(start, stop, left, right)
-            if stop < right:
-                done = (stop - left) // self.inner
-                reach = (done & -done) * self.inner
-                self._solve(stop - reach, stop, stop, min(stop + reach, right))
-                self._subtract(stop - reach, stop, self.n, stop, min(stop + reach, right))
+            _launch(self._panel["factor_block"], (blocks,), threads, *place, *shared)
+            follow(start, stop, left, right)
+
+    def _update_all(self, start: int, stop: int, left: int, right: int) -> None:
+        """The rest of the panel, from one inner block. That takes the fewest launches."""
+        if columns := right - left - (stop - start):
+            arguments = (self.matrix, self.n, self.pivots, start, stop, left, right)
+            group = 2 * GPU_INNER
+            _launch(self._rows["swap_and_solve"], (ceil_div(columns, group),), group, *arguments)
+        if stop < right:
+            self._subtract(start, stop, self.n, stop, right)
+
+    def _catch_up(self, start: int, stop: int, left: int, right: int) -> None:
+        """As `panel.catch_up`, a recursion that halves the panel. That moves the fewest bytes."""
+        self._swap(start, stop, left, right)
+        if stop < right:
+            done = (stop - left) // self.inner
+            reach = (done & -done) * self.inner
+            self._solve(stop - reach, stop, stop, min(stop + reach, right))
+            self._subtract(stop - reach, stop, self.n, stop, min(stop + reach, right))
 
     def _swap(self, top: int, bottom: int, left: int, right: int) -> None:
         columns = right - left - (bottom - top if left <= top else 0)

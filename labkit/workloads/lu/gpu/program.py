@@ -31,8 +31,11 @@ def gpu_program(n: int, tile: int, pivoting: bool) -> Program:
         edges = [k + 1, *(max(edge, k + 2) for edge in (0, *bands)), count]
         for rank, (first, stop) in enumerate(pairwise(edges)):
             js, writes = everyone[first:stop], [columns[first:stop]]
-            program.submit("update", k, js, reads=[columns[k]], writes=writes, priority=1 - rank)
-    if pivoting:
+            if len(js):
+                program.submit(
+                    "update", k, js, reads=[columns[k]], writes=writes, priority=1 - rank
+                )
+    if pivoting and count > 1:
         # Each follows the one before, and so every reader of the columns that it swaps.
         touched = {"reads": [columns[1:]], "writes": [columns[:-1]]}
         program.submit("swap_left", everyone[1:], **touched, priority=-len(bands) - 1)

@@ -9,39 +9,56 @@ import cupyx
 import numpy as np
 from cupy.cuda import cublas
 from scipy.linalg.lapack import dlaswp
+from scipy.sparse.linalg import LinearOperator, onenormest
 
 from labkit.devices import Device, open_device
-from labkit.errors import LabError, LaunchError
+from labkit.errors import LaunchError
 from labkit.rounding import ceil_div
 from labkit.tasks.streams import run_on_streams
-from labkit.workloads.lu import matrices
 from labkit.workloads.lu.cpu import run as cpu
 from labkit.workloads.lu.factors import Factors, first_zero, zero_pivot
 from labkit.workloads.lu.gpu.kernel import GpuWorkspace, blas_handle
 from labkit.workloads.lu.gpu.program import gpu_program
-from labkit.workloads.lu.settings import Settings, choose
+from labkit.workloads.lu.settings import Settings
 
 _MOST_TILES = 2048  # along a side
 
 
 class GpuFactors(Factors):
-    """`lu` is a CuPy array. `solve` takes and gives NumPy arrays of its type."""
+    """`lu` is a CuPy array. `solve` takes NumPy or CuPy arrays of its type, and gives the same."""
 
-    def _substitute(self, b: np.ndarray) -> np.ndarray:
+    def _estimate_rcond(self) -> float:
+        """Hager's estimate, as in LAPACK. Row swaps do not change the inverse's norm."""
+        inverse = LinearOperator(
+            self.lu.shape,
+            lambda x: self._triangles(cupy.asarray(x, self.lu.dtype)).get(),
+            lambda x: self._triangles(cupy.asarray(x, self.lu.dtype), turned=True).get(),
+            dtype=self.lu.dtype,
+        )
+        with self.lu.device, np.errstate(all="ignore"):
+            return float(np.nan_to_num(1 / (self.norm * onenormest(inverse, t=1))))
+
+    def _substitute(self, b: Any) -> Any:
         n, lu = len(b), self.lu
         lu.device.use()
         order = dlaswp(np.arange(n, dtype=float)[:, None], self.pivots)[:, 0].astype(np.intp)
-        x, one = cupy.asarray(b[order], lu.dtype, order="F"), np.ones(1, lu.dtype)
+        x = self._triangles(cupy.asarray(b[order], lu.dtype, order="F"))
+        return x.get() if isinstance(b, np.ndarray) else x
+
+    def _triangles(self, x: Any, turned: bool = False) -> Any:
+        """Solve in place with L and U, or with their product's transpose."""
+        n, lu, one = len(x), self.lu, np.ones(1, self.lu.dtype)
         trsm = cublas.dtrsm if lu.dtype == np.float64 else cublas.strsm
         handle = blas_handle(open_device(self.settings.gpu), cupy.cuda.get_current_stream().ptr)
-        for part, diagonal in (
+        parts = (
             (cublas.CUBLAS_FILL_MODE_LOWER, cublas.CUBLAS_DIAG_UNIT),
             (cublas.CUBLAS_FILL_MODE_UPPER, cublas.CUBLAS_DIAG_NON_UNIT),
-        ):
-            form = (cublas.CUBLAS_SIDE_LEFT, part, cublas.CUBLAS_OP_N, diagonal)
+        )
+        operation = cublas.CUBLAS_OP_T if turned else cublas.CUBLAS_OP_N
+        for part, diagonal in reversed(parts) if turned else parts:
+            form = (cublas.CUBLAS_SIDE_LEFT, part, operation, diagonal)
             trsm(handle, *form, n, x.size // n, one.ctypes.data, lu.data.ptr, n, x.data.ptr, n)
-        solution: np.ndarray = x.get()
-        return solution
+        return x
 
 
 class _CpuPanelWorkspace(GpuWorkspace):
@@ -66,21 +83,6 @@ class _CpuPanelWorkspace(GpuWorkspace):
 def empty_matrix(n: int, dtype: np.dtype, settings: Settings) -> Any:
     """A column-major CuPy array on the settings' GPU."""
     return open_device(settings.gpu).empty((n, n), dtype).handle.T
-
-
-def factor_resident(a: Any, overwrite_a: bool, check_finite: bool, **options: Any) -> Factors:
-    """As `factor`, for an array that is already on a GPU."""
-    a = cupy.asarray(a)
-    matrices.check_shape(a.shape)
-    if "device" in options:
-        raise LabError("a CuPy array is factored on its own GPU. Leave out the device.")
-    dtype = matrices.working_type(a)
-    settings = choose(len(a), **options, device=f"cuda:{a.device.id}", dtype=dtype)
-    with a.device:
-        a = a.astype(dtype, order="F", copy=not overwrite_a)
-        if check_finite and not np.isfinite(matrices.row_sums(a)).all():
-            matrices.check_finite(a.get(), "matrix")
-        return factor_on_gpu(a, settings)
 
 
 def factor_on_gpu(
