@@ -15,6 +15,20 @@ enum { X = 0, V = 3, A = 6, J = 9, TIME = 12, STEP, STEPS, MASS, FIELDS, INDEX =
 
 static inline double norm(const double *v) { return sqrt(v[0] * v[0] + v[1] * v[1] + v[2] * v[2]); }
 
+// Packs particle i as it will be at time `next`, in place `slot`. True if its own step ends then.
+INLINE bool predict_one(__global const double *state, int n, int i, double next,
+                        __global const Control *control, __global Packet *packets, int slot) {
+    double dt = next - STATE(TIME), step = STATE(STEP), x[3], v[3];
+#pragma unroll
+    for (int c = 0; c < 3; c++) {
+        double a = STATE(A + c), j = STATE(J + c);
+        x[c] = STATE(X + c) + dt * (STATE(V + c) + dt * 0.5 * (a + dt * (1.0 / 3) * j));
+        v[c] = STATE(V + c) + dt * (a + dt * 0.5 * j);
+    }
+    pack(packets, slot, STATE(MASS), x, v, control);
+    return dt >= step || next == control->until;
+}
+
 // Moves every particle to the next block's time, and lists this device's share of that block.
 __kernel void predict(__global const double *restrict state, int n, __global Control *control,
                       int member, int members, __global Packet *restrict packets,
@@ -25,15 +39,7 @@ __kernel void predict(__global const double *restrict state, int n, __global Con
     double next = fmin(control->now + ldexp(1.0, control->shortest), control->until);
     if (i == 0)
         control->next = next;
-    double dt = next - STATE(TIME), x[3], v[3];
-#pragma unroll
-    for (int c = 0; c < 3; c++) {
-        double a = STATE(A + c), j = STATE(J + c);
-        x[c] = STATE(X + c) + dt * (STATE(V + c) + dt * 0.5 * (a + dt * (1.0 / 3) * j));
-        v[c] = STATE(V + c) + dt * (a + dt * 0.5 * j);
-    }
-    pack(packets, i, STATE(MASS), x, v, control);
-    if ((dt >= STATE(STEP) || next == control->until) && i % members == member)
+    if (predict_one(state, n, i, next, control, packets, i) && i % members == member)
         active[atomic_inc(&control->count)] = i;
 }
 
@@ -151,6 +157,19 @@ __kernel GROUP_SIZE(GROUP, 1, 1) void correct(__global const double *restrict st
     }
 }
 
+INLINE void commit_one(__global double *state, int n, int i, __global const double *update,
+                       double min_step, __global Control *control) {
+    double zero_if_finite = 0;
+#pragma unroll
+    for (int field = 0; field < MASS; field++) {
+        STATE(field) = update[field];
+        zero_if_finite += 0 * update[field];
+    }
+    atomic_min(&control->shortest, ilogb(update[STEP]));
+    if (zero_if_finite != 0 || update[STEP] < min_step)
+        atomic_min(&control->failed, i);
+}
+
 // Stores the corrected particles, and chooses the next block. Every step in this block divides the
 // present time and no other does, so the next block is one shortest step of these ahead.
 __kernel void commit(__global double *restrict state, int n, __global Control *control,
@@ -163,15 +182,6 @@ __kernel void commit(__global double *restrict state, int n, __global Control *c
     }
     for (int slot = get_global_id(0); slot < count; slot += get_global_size(0)) {
         __global const double *update = updates + (slot + 1L) * FIELDS;
-        int i = update[INDEX];
-        double zero_if_finite = 0;
-#pragma unroll
-        for (int field = 0; field < MASS; field++) {
-            STATE(field) = update[field];
-            zero_if_finite += 0 * update[field];
-        }
-        atomic_min(&control->shortest, ilogb(update[STEP]));
-        if (zero_if_finite != 0 || update[STEP] < control->min_step)
-            atomic_min(&control->failed, i);
+        commit_one(state, n, update[INDEX], update, control->min_step, control);
     }
 }

@@ -25,6 +25,7 @@ _PRECISION = "double-single"
 _KERNEL_COUNT = {"gpu": 2**18, "cpu": 2**14}
 _RUN_COUNT = {"gpu": 2**17, "cpu": 2**12}
 _RUN_UNTIL = 0.25
+_SMALL_COUNT, _SMALL_UNTIL = 1024, {"gpu": 1.0, "cpu": 2**-4}
 _DIRECT_COUNT = 2**19
 _DIRECT_TOLERANCE = 1e-3
 
@@ -52,13 +53,26 @@ def _hermite(wanted: str | None) -> Outcome:
     )
 
 
+def _block_step_us(device: Device) -> tuple[float, str | None]:
+    """A whole `advance` of a small cluster, over its block steps."""
+    until = _SMALL_UNTIL[device.info.kind]
+    run = Integration(open_device_group(device), device, plummer(_SMALL_COUNT), _PRECISION, until)
+    samples = []
+    for _ in range(3):
+        run.reset()
+        samples.append(1e3 * wall_ms(device, run.run) / run.measured["block_steps"])
+    return statistics.median(samples), run.check()
+
+
 def _hermite_run(wanted: str | None) -> Outcome:
     """By the wall clock, from particles on the host to particles on the host."""
     device = open_device(wanted)
     count = _RUN_COUNT[device.info.kind]
     run = Integration(open_device_group(device), device, plummer(count), _PRECISION, _RUN_UNTIL)
+    run.reset()  # compiles the kernels
     taken_ms = wall_ms(device, run.reset) + wall_ms(device, run.run)
     wrong = run.check()
+    step_us, small_wrong = _block_step_us(device)
     kernel_rate, kernel_wrong = _kernel_rate(device)
     return Outcome(
         run.hermite.progress.pairs / taken_ms / 1e6,
@@ -66,8 +80,9 @@ def _hermite_run(wanted: str | None) -> Outcome:
         _UNIT,
         "the force kernel alone",
         device.info.name,
-        wrong or kernel_wrong,
-        {"n": count, "until": _RUN_UNTIL, "wall_ms": taken_ms, **run.measured},
+        wrong or small_wrong or kernel_wrong,
+        {"n": count, "until": _RUN_UNTIL, "wall_ms": taken_ms, **run.measured}
+        | {f"block_step_us_at_{_SMALL_COUNT}": step_us},
     )
 
 

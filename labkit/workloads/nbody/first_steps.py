@@ -17,9 +17,12 @@ def _nearest_massive(mass: np.ndarray, position: np.ndarray) -> tuple[np.ndarray
     """
     massive, everyone = np.flatnonzero(mass), np.arange(len(mass))
     tree = KDTree(position[massive], balanced_tree=False, compact_nodes=False)
-    distance, found = tree.query(position, k=2, workers=-1 if len(mass) > 10_000 else 1)
-    index = np.append(massive, 0)[found]
-    pick = everyone, (index[:, 0] == everyone).astype(int)
+    # In the tree's own order, each search finds its nodes in the cache.
+    asked = np.r_[massive[tree.indices], np.flatnonzero(mass == 0)]
+    distance, found = tree.query(position[asked], k=2, workers=-1 if len(mass) > 10_000 else 1)
+    index, place = np.append(massive, 0)[found], np.empty_like(asked)
+    place[asked] = everyone
+    pick = place, (index[place, 0] == everyone).astype(int)
     return index[pick], distance[pick]
 
 

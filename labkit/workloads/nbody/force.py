@@ -94,7 +94,13 @@ class Control:
 
     def read(self) -> np.void:
         self._fields = self._device.download(self.array).view(CONTROL)
-        return self._fields[0].copy()
+        return self.last
+
+    @property
+    def last(self) -> np.void:
+        """As it was last written or read."""
+        fields: np.void = self._fields[0].copy()
+        return fields
 
 
 class ForceKernel:
@@ -114,9 +120,10 @@ class ForceKernel:
 
         fields = 4 + 3 * jerk + 3 * (problem.precision == "double-single") + near_only
         # A Packet is padded to whole vectors, and to 16 bytes.
-        packet_bytes = ceil_div(fields * lanes * np.dtype(problem.real).itemsize, 16) * 16
-        self.packets = device.zeros(ceil_div(count, lanes) * packet_bytes, np.uint8)
+        self.packet_bytes = ceil_div(fields * lanes * np.dtype(problem.real).itemsize, 16) * 16
+        self.packets = device.zeros(ceil_div(count, lanes) * self.packet_bytes, np.uint8)
         self.active = device.upload(np.arange(count, dtype=np.int32))
+        self.heavy = problem.real(problem.heavy_mass * problem.units["per_mass"])
         self.control = Control(device)
         self.control.set(**problem.units, failed=NOBODY)
 
@@ -133,7 +140,7 @@ class ForceKernel:
             self.active,
             self.control.array,
             problem.kernel_softening2,
-            problem.real(problem.heavy_mass * problem.units["per_mass"]),
+            self.heavy,
             self.partial,
             np.int32(capacity),
         )

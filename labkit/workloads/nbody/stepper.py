@@ -5,7 +5,15 @@ import numpy as np
 from labkit.devices import Device
 from labkit.parallel import DeviceGroup
 from labkit.rounding import ceil_div
-from labkit.workloads.nbody.force import PLAIN_GROUP, Control, ForceKernel, Tuning, kernel_defines
+from labkit.workloads.nbody import resident
+from labkit.workloads.nbody.force import (
+    NOBODY,
+    PLAIN_GROUP,
+    Control,
+    ForceKernel,
+    Tuning,
+    kernel_defines,
+)
 from labkit.workloads.nbody.problem import Problem
 from labkit.workloads.particles.gravity import check_double_precision
 
@@ -52,10 +60,28 @@ class _Member:
         self.commit = program["commit"].bind(
             units, group, *shared, self.updates, np.int32(problem.massive)
         )
+        alone = members == 1 and tuning is None and resident.suits(force, problem)
+        self.resident = resident.ResidentSteps(force, problem, self.state) if alone else None
 
     def correct_own_share(self) -> None:
         for launch in self._launches:
             launch()
+
+    def take_resident_steps(self, block_steps: int) -> int:
+        """Returns how many are left for the four launches alone."""
+        goal = self.control.last["block_steps"] + block_steps
+        while self.resident and block_steps:
+            if not self.resident.take(block_steps):
+                self.resident = None
+                break
+            control = self.control.read()
+            block_steps = int(goal - control["block_steps"])
+            if not block_steps or control["failed"] != NOBODY or control["now"] >= control["until"]:
+                return 0
+            self.correct_own_share()  # a large block
+            self.commit()
+            block_steps -= 1
+        return block_steps
 
     def fetch_updates(self) -> None:
         self.device.queue_read(self.updates, self._fetched)
@@ -104,7 +130,7 @@ class Stepper:
     def _take_alone(self, block_steps: int) -> None:
         (member,) = self._members
         with self._device_group.clock.computing():
-            for _ in range(block_steps):
+            for _ in range(member.take_resident_steps(block_steps)):
                 member.correct_own_share()
                 member.commit()
 

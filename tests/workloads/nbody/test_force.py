@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from labkit.devices.ptx import assemble, compile_cuda
 from labkit.devices.source import kernel_source
 from labkit.errors import LabError
-from labkit.workloads.nbody import forces
+from labkit.workloads.nbody import forces, resident
 from labkit.workloads.nbody.force import GPU_TUNING, DirectSum, Tuning, kernel_defines
 from labkit.workloads.nbody.problem import PRECISIONS, Problem
 from labkit.workloads.nbody.reference import reference_forces, relative_errors
@@ -139,6 +139,9 @@ def test_the_kernels_build_as_cuda_without_spills_or_stray_doubles(precision):
         name.upper(): value for name, value in vars(GPU_TUNING[precision]).items()
     }
     defines = {name: int(v) if isinstance(v, bool) else v for name, v in defines.items()}
+    source = kernel_source("prelude.h") + kernel_source("nbody_resident.cu")
+    ptx = compile_cuda(source, defines | resident.SHAPE, (9, 0))
+    assert assemble(ptx, (9, 0)).resources["take_steps"].spill_bytes == 0
     for file in "nbody_hermite.cl", "nbody_force.cl":
         ptx = compile_cuda(kernel_source("prelude.h") + kernel_source(file), defines, (9, 0))
         assert not any(used.spill_bytes for used in assemble(ptx, (9, 0)).resources.values())
