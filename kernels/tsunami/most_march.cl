@@ -62,6 +62,16 @@ INLINE void north_stage(Cell *row, Cell *held, Face *below, real ratio, real nar
     }
 }
 
+// A row's earlier surfaces wait with it in a northward stage, and then it gains this step's.
+INLINE void follow(Trail *trail, Trail *held, const Cell *row, int now) {
+    EACH_STEP EACH_CELL if (step < now) {
+        lanes taken = trail->eta[step][i];
+        trail->eta[step][i] = held->eta[step][i];
+        held->eta[step][i] = taken;
+    }
+    EACH_CELL trail->eta[now][i] = row[i].eta;
+}
+
 // The patch starts at column `left` and finishes the rows from `first` up to `last`.
 INLINE void march(__global const real *restrict before, __global real *restrict after,
                   LOCAL_POINTER Cell *ends, int left, int first, int last, bool near,
@@ -74,12 +84,11 @@ INLINE void march(__global const real *restrict before, __global real *restrict 
 
     Cell next[CELLS], held[STEPS][CELLS];
     Face below[STEPS][CELLS];
-#pragma unroll
-    for (int step = 0; step < STEPS; step++)
-        EACH_CELL {
-            held[step][i] = land();
-            below[step][i] = face(land(), land(), ry);
-        }
+    Trail held_trails[STEPS] = {0};
+    EACH_STEP EACH_CELL {
+        held[step][i] = land();
+        below[step][i] = face(land(), land(), ry);
+    }
 
     load(next, before, depths, x, first - STEPS, pitch, on_grid && first >= STEPS);
     for (int front = first - STEPS; front < last + STEPS; front++) {
@@ -87,23 +96,27 @@ INLINE void march(__global const real *restrict before, __global real *restrict 
         EACH_CELL row[i] = next[i];
         // Asked for now and used a row later, which hides the wait for memory.
         load(next, before, depths, x, front + 1, pitch, on_grid && front >= -1 && front + 1 < end);
-#pragma unroll
-        for (int step = 0; step < STEPS; step++) {
+        bool finished = owned && front - STEPS >= first;
+        Trail trail;
+        Marks marks;
+        EACH_STEP {
             int y = front - step - 1;
             bool north_first = (step + NORTHWARD) & 1;
-            bool recorded = RECORD && owned && y >= first && y < last;
-            Marks marks = MARKS_AT(recorded ? x : 0, recorded ? y : 0);
+            if (step == max(STEPS - 2, 0))
+                marks = MARKS_AT(finished ? x : 0, finished ? front - STEPS : 0);
             if (north_first)
                 north_stage(row, held[step], below[step], ry, NARROWING(y), y, edges);
             east_stage(row, ends + ((front * STEPS + step) & 1) * ENDS,
                        EASTWARD_RATIO(north_first ? y : y + 1), x, edges);
             if (!north_first)
                 north_stage(row, held[step], below[step], ry, NARROWING(y), y, edges);
-            if (recorded)
-                RECORD_CELLS(row, marks, x, y, step + 1);
+            if (RECORD)
+                follow(&trail, &held_trails[step], row, step);
         }
-        if (owned && front - STEPS >= first)
+        if (finished) {
             store(row, after, x, front - STEPS, pitch);
+            RECORD_CELLS(row, &trail, marks, x, front - STEPS);
+        }
     }
 }
 

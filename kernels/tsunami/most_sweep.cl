@@ -3,6 +3,7 @@
 // copies its cells and their neighbours to local memory, as the talk's shared-memory kernel does.
 // Traffic per cell and step: twice (read u, v, eta, d, write u, v, eta): 56 bytes in single
 // precision.
+#define STEPS 1
 #include "most_record.h"
 
 #define DX (1 - NORTHWARD)
@@ -49,6 +50,7 @@ __kernel void GROUP_SIZE(BX, BY, 1)
         WRITE(at + DY * pitch, here.u);
         WRITE(at + DX * pitch, here.v);
         WRITE(at + 2 * pitch, here.eta);
-        RECORD_CELLS(&here, marks, x, y, 1);
+        Trail trail = {{{here.eta}}};
+        RECORD_CELLS(&here, &trail, marks, x, y);
     }
 }

@@ -1,7 +1,8 @@
 """A run as an xarray dataset, which saves as NetCDF, and the way back from one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import xarray as xr
 
 from labkit.errors import LabError
 from labkit.files.paths import user_path
-from labkit.workloads.tsunami.bands import from_bands
+from labkit.workloads.tsunami.bands import over_bands
 from labkit.workloads.tsunami.bathymetry.conditioning import Conditioned
 from labkit.workloads.tsunami.gauges import first_crest
 from labkit.workloads.tsunami.job import Job
@@ -30,7 +31,6 @@ _SETTINGS = (
 )
 _FIELDS = ("east_velocity", "north_velocity", "surface")
 _AXIS_UNITS = {"lon": "degrees_east", "lat": "degrees_north", "x": "m", "y": "m"}
-_Rows = Callable[[slice], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,37 +53,38 @@ class Outcome:
 def dataset(
     job: Job, bottom: Conditioned, outcome: Outcome, ran_on: Mapping[str, object]
 ) -> xr.Dataset:
+    """It takes over the maps of its arguments, and puts NaN on their land."""
     grid, places, step_minutes = job.grid, job.places, outcome.dt / 60
     minutes = np.arange(outcome.steps + 1) * step_minutes
     crests = np.array([first_crest(minutes, trace) for trace in outcome.traces]).reshape(-1, 2)
     frames = np.array(list(outcome.frames.values()), np.float32).reshape(-1, *grid.shape)
-    frames[:, bottom.depth <= 0] = np.nan
     given, depth, steps = grid.to_numpy(), bottom.depth, outcome.arrival_steps
+    deepened = np.empty_like(depth)
 
-    def arrivals(rows: slice) -> np.ndarray:
-        return np.where(steps[rows] >= 0, steps[rows] * step_minutes, np.nan)
+    def finish(rows: slice) -> None:
+        np.subtract(depth[rows], given[rows], out=deepened[rows])
+        steps[rows] = np.where(steps[rows] >= 0, steps[rows] * step_minutes, np.nan)
+        land = depth[rows] <= 0
+        for values in depth, deepened, job.surface, *outcome.fields, outcome.peaks, steps, *frames:
+            np.copyto(values[rows], np.nan, where=land)
 
     def described(dims: object, values: np.ndarray, units: str, text: str) -> xr.Variable:
         return xr.Variable(dims, values, {"units": units, "long_name": text})
 
-    def at_sea(values: _Rows | np.ndarray, units: str, text: str) -> xr.Variable:
-        def band(rows: slice) -> np.ndarray:
-            found = values(rows) if callable(values) else values[rows]
-            return np.where(depth[rows] > 0, found, np.nan)
-
-        return described(grid.dims, from_bands(band, grid.shape, band(slice(0)).dtype), units, text)
+    over_bands(finish, grid.shape)
+    at_sea = partial(described, grid.dims)
 
     variables = {
         "given_depth": described(grid.dims, given, "m", "depth before conditioning"),
         "depth": at_sea(depth, "m", "depth after conditioning"),
-        "deepened": at_sea(lambda rows: depth[rows] - given[rows], "m", "added by conditioning"),
+        "deepened": at_sea(deepened, "m", "added by conditioning"),
         "initial_surface": at_sea(job.surface, "m", "sea surface at the start"),
         "surface": at_sea(outcome.fields[2], "m", "sea surface at the end"),
         "east_velocity": at_sea(outcome.fields[0], "m s-1", "eastward current at the end"),
         "north_velocity": at_sea(outcome.fields[1], "m s-1", "northward current at the end"),
         "max_height": at_sea(outcome.peaks, "m", "highest sea surface"),
         # As a unit, plain "minutes" would make readers turn these numbers into time spans.
-        "arrival_minutes": at_sea(arrivals, "min", "when the surface first moved"),
+        "arrival_minutes": at_sea(steps, "min", "when the surface first moved"),
         "frames": described(("frame_minutes", *grid.dims), frames, "m", "sea surface"),
         "gauge_height": described(("gauge", "minutes"), outcome.traces, "m", "sea surface"),
         "crest_m": described("gauge", crests[:, 0], "m", "top of the first wave"),

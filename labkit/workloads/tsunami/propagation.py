@@ -15,7 +15,7 @@ from labkit.workloads.tsunami.scheme.strip import RecordPlan
 
 # Between two looks for a drained cell or a request to stop: seconds on a CPU, and on a GPU long
 # enough that the wait for the answer does not show.
-_CELL_STEPS_BETWEEN_CHECKS = 500_000_000
+_CELL_STEPS_BETWEEN_CHECKS = {"cpu": 5e8, "gpu": 1e10}
 _MOST_STEPS_BETWEEN_CHECKS = 240
 
 Progress = Callable[[int, int], object]
@@ -62,7 +62,7 @@ def propagate(
         maps = (earlier.fields, earlier.peaks, earlier.arrival_steps) if earlier else ()
         stepper.restore(done, maps)
     pictured = set((2 * np.linspace(steps / 2, 0, schedule.pictures).round().astype(int)).tolist())
-    checked = range(0, steps, _steps_between_checks(math.prod(schedule.cells)))
+    checked = range(0, steps, _steps_between_checks(means.group, math.prod(schedule.cells)))
     for goal in sorted(step for step in {*checked, *pictured, steps} if step >= done):
         stepper.advance(goal - done)
         done = goal
@@ -78,6 +78,7 @@ def propagate(
     return Outcome(schedule.dt, *end, stepper.traces()[:, : done + 1], frames, done < steps)
 
 
-def _steps_between_checks(cells: int) -> int:
-    steps = min(_CELL_STEPS_BETWEEN_CHECKS / cells, _MOST_STEPS_BETWEEN_CHECKS)
+def _steps_between_checks(group: DeviceGroup, cells: int) -> int:
+    kind = group.ranks.broadcast(group.devices[0].info.kind)
+    steps = min(_CELL_STEPS_BETWEEN_CHECKS[kind] / cells, _MOST_STEPS_BETWEEN_CHECKS)
     return HALO_ROWS * math.ceil(steps / HALO_ROWS)

@@ -4,7 +4,7 @@ from labkit.experiment import Selection, Settings
 from labkit.experiment.recording import Recording
 from labkit.workloads.tsunami.experiment import Ladder, Strips
 
-# For each size, the rows that `default_kernel_shape` gives fused and multistep on an H200.
+# For each size, the rows with which fused and multistep fill an H200 in whole waves.
 _ROWS = {500: (4, 4), 1000: (4, 8), 2000: (16, 31), 4000: (61, 122), 10_000: (64, 257)}
 
 

@@ -90,6 +90,14 @@ def test_many_subfaults_on_a_large_grid_are_summed_to_a_thousandth():
     assert 0 < np.abs(quick - exact).max() < 1e-3 * exact.max()
 
 
+@pytest.mark.parametrize("depth_km", [1, 8, 13, 60])
+def test_a_fault_at_any_depth_is_interpolated_to_a_thousandth(depth_km):
+    fault, nodes = Fault(0, 0, "top center", depth_km, 20, 30, 80, 90, 40, 3), 1e3 * np.r_[-550:551]
+    quick, some = uplift([fault], nodes, nodes, False), slice(400, 700)
+    exact = fault.lift(nodes[some], nodes[some, None])
+    assert np.abs(quick[some, some] - exact).max() < 1e-3 * exact.max()
+
+
 def test_the_sphere_is_locally_a_plane():
     fault = dataclasses.replace(FAULT, lon=0, lat=0)
     degrees = np.degrees(NODES / 6_371_000)

@@ -92,10 +92,11 @@ def default_kernel_shape(
         bx, by, cells = (64, 4, 1) if gpu else (8, 16, CPU_CELLS)
         return KernelShape(kernel, bx, by, cells, precision=precision)
     bx, cells = (128, 4 if precision == "single" else 2) if gpu else (32, CPU_CELLS)
-    trip = 1 if kernel == "fused" else 4 if gpu else 2
+    # In double precision, the surfaces that a longer trip records do not fit in the registers.
+    trip = 1 if kernel == "fused" else 4 if gpu and (precision == "single" or not record) else 2
     longest = _MARCH_ROWS * trip
-    if trip > 1 and gpu and precision == "single" and not record:
-        bx, trip, longest = 64, 6, 128
+    if trip > 1 and gpu and precision == "single":
+        bx, trip, longest = (64, 4, 64) if record else (64, 6, 128)
     kernel_shape = KernelShape(kernel, bx, 1, cells, trip, precision)
     # Long marches repeat the fewest rows, but they should fill the device in whole waves. A GPU's
     # registers hold 512 work-items of fused on each multiprocessor, and 256 of multistep.

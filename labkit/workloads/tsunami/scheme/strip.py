@@ -1,6 +1,7 @@
 """A band of the sea's rows on one device, and the launches that advance it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,8 @@ import numpy as np
 from labkit.devices import Array, Device, Launch
 from labkit.errors import LaunchError
 from labkit.parallel import Halo
-from labkit.workloads.tsunami.bands import from_bands
+from labkit.rounding import ceil_div
+from labkit.workloads.tsunami.bands import over_bands
 from labkit.workloads.tsunami.scheme.kernel_shape import MARCHING, MAX_STEPS, KernelShape
 from labkit.workloads.tsunami.scheme.problem import Problem
 
@@ -16,7 +18,8 @@ from labkit.workloads.tsunami.scheme.problem import Problem
 MARGIN = 2 * MAX_STEPS
 # Rows start on a multiple of this many cells, so that wide loads are aligned.
 ALIGNMENT = 32
-_BATCH_CELLS = 2**17
+_BATCH_CELLS = 2**22
+_START_GROUP = 128
 CLOSED = -(2**20)
 # The codes of the `events` map, as most_record.h has them.
 NOT_YET, HALO_CELL, DRAINED_AT_START = -1, -2, -3
@@ -62,7 +65,9 @@ class Strip:
         self.state, self._spare = (
             device.empty((len(self.held), 3, self.pitch), shape.real) for _ in range(2)
         )
-        self._upload(problem)
+        self._upload(self._depth, problem.depth)
+        self._upload(self._spare, problem.surface)
+        self._start("start_state", self._depth, self._spare, self.state)
         self._grid = self._grid_arguments(problem)
         self._records = () if record_plan is None else self._record_arguments(problem, record_plan)
 
@@ -88,11 +93,11 @@ class Strip:
 
     def restore(self, step: int, fields: np.ndarray, peaks: np.ndarray, events: np.ndarray) -> None:
         """Go on from `step` of a run that recorded. The arrays have the rows that are held."""
-        real = self.kernel_shape.real
-        state = np.stack([self._padded(field, real) for field in fields], axis=1)
-        self.device.write(self.state, state)
-        self.device.write(self._peaks, self._padded(peaks, real))
-        self.device.write(self._events, self._event_map(events[self._owned_rows]))
+        self.device.write(self.state, np.stack([self._padded(field) for field in fields], axis=1))
+        self._upload(self._peaks, peaks)
+        with_halos = self.device.download(self._events)
+        self._owned_part(with_halos)[:] = events[self._owned_rows]
+        self.device.write(self._events, with_halos)
         self.done = step
 
     def spoil(self) -> None:
@@ -137,29 +142,29 @@ class Strip:
     def _owned_part(self, held: np.ndarray) -> np.ndarray:
         return held[self._owned_rows, ..., self.wrap : self.wrap + self.width]
 
-    def _padded(self, rows: np.ndarray, dtype: type[np.number]) -> np.ndarray:
-        padded = np.zeros((len(rows), self.pitch), dtype)
-        wrapped = np.pad(rows, ((0, 0), (self.wrap, self.wrap)), "wrap") if self.wrap else rows
-        padded[:, : wrapped.shape[1]] = wrapped
+    def _padded(self, rows: np.ndarray) -> np.ndarray:
+        padded, wrap = np.empty((len(rows), self.pitch), self.kernel_shape.real), self.wrap
+
+        def fill(band: slice) -> None:
+            wrapped = np.pad(rows[band], ((0, 0), (wrap, wrap)), "wrap") if wrap else rows[band]
+            padded[band, : wrapped.shape[1]], padded[band, wrapped.shape[1] :] = wrapped, 0
+
+        over_bands(fill, padded.shape)
         return padded
 
-    def _event_map(self, owned: np.ndarray | int) -> np.ndarray:
-        events = np.full((len(self.held), self.pitch), HALO_CELL, self.kernel_shape.real)
-        self._owned_part(events)[:] = owned
-        return events
+    def _upload(self, array: Array, field: np.ndarray) -> None:
+        """Some rows at a time, so that a large sea needs no second copy on the host."""
+        batch = math.ceil(_BATCH_CELLS / self.pitch)
+        for first in range(0, len(field), batch):
+            self.device.write(array, self._padded(field[first : first + batch]), first * self.pitch)
 
-    def _upload(self, problem: Problem) -> None:
-        """A few rows at a time, so that a large sea needs no second copy on the host."""
-        real, batch = self.kernel_shape.real, math.ceil(_BATCH_CELLS / self.pitch)
-        for first in range(0, len(self.held), batch):
-            depth, surface = (
-                self._padded(field[first : first + batch], real)
-                for field in (problem.depth, problem.surface)
-            )
-            state = np.zeros((len(depth), 3, self.pitch), real)
-            state[:, 2] = np.where(depth > 0, surface, 0)
-            self.device.write(self._depth, depth, first * self.pitch)
-            self.device.write(self.state, state, first * 3 * self.pitch)
+    def _start(self, kernel: str, *arrays: Array, bounds: Sequence[int] = ()) -> None:
+        defines = {"CELLS": 1, "DOUBLE": self.kernel_shape.precision == "double", "LANES": 1}
+        program = self.device.build(
+            "most_start.cl", defines | {"NOT_YET": NOT_YET, "HALO_CELL": HALO_CELL}
+        )
+        sizes = map(np.int32, (self.pitch, len(self.held), *bounds))
+        program[kernel](ceil_div(self._depth.size, _START_GROUP), _START_GROUP, *arrays, *sizes)
 
     def _grid_arguments(self, problem: Problem) -> tuple[Array | np.generic, ...]:
         table = np.column_stack([problem.dt / problem.dx, problem.narrowing])[self.held]
@@ -185,17 +190,13 @@ class Strip:
         traces = np.zeros((record_plan.steps + 1, len(mine)), real)
         traces[0] = problem.surface[rows - self.held.start, columns]
 
-        depth, surface = problem.depth, problem.surface
-        first = from_bands(
-            lambda band: self._padded(np.where(depth[band] > 0, surface[band], 0), real),
-            (len(self.held), self.pitch),
-            real,
-        )
-        self._peaks, self._events = upload(first), upload(self._event_map(NOT_YET))
+        maps = [self.device.empty(self._depth.shape, real) for _ in range(3)]
+        owned = self.wrap, self.wrap + self.width, self._owned_rows.start, self._owned_rows.stop
+        self._start("start_records", self.state, *maps, bounds=owned)
+        _, self._peaks, self._events = maps
         self._traces, self._alarm = upload(traces), self.device.zeros(1, np.int32)
         places = upload(starts.astype(np.int32)), upload((columns + self.wrap).astype(np.int32))
-        gathered = upload(first), self._peaks, self._events, self._traces, self._alarm
-        return (*gathered, *places, real(record_plan.threshold_m))
+        return (*maps, self._traces, self._alarm, *places, real(record_plan.threshold_m))
 
     def _launch(self, finishes: int, northward: int) -> None:
         """One launch, which finishes that many steps and sweeps north first or east first."""

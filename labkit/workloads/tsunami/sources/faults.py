@@ -104,7 +104,8 @@ class Fault:
             length=length,
             width=width,
             slip=(self.slip_m * math.cos(rake), self.slip_m * math.sin(rake), 0.0),
-        )[2]
+            sideways=False,
+        )[0]
 
 
 def magnitude(faults: Sequence[Fault]) -> float:
@@ -141,13 +142,14 @@ def _near(
     fault: Fault, x: np.ndarray, y: np.ndarray, spherical: bool, stride: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The columns and rows in which a subfault's field is too sharp to interpolate."""
-    reach = fault.reach_m
-    east, north, squeeze = x - fault.lon, y - fault.lat, 1.0
+    metre = math.degrees(1 / EARTH_RADIUS_M) if spherical else 1.0
+    east, north, squeeze, reach = x - fault.lon, y - fault.lat, 1.0, fault.reach_m * metre
     if spherical:
-        reach = math.degrees(reach / EARTH_RADIUS_M)
         east = (east + 180) % 360 - 180
         squeeze = math.cos(math.radians(min(abs(fault.lat) + reach, 89)))
-    reach += _NEAR_STRIDES * stride * max((x[1] - x[0]) * squeeze, y[1] - y[0])
+    sharp_within = _NEAR_STRIDES * stride * max((x[1] - x[0]) * squeeze, y[1] - y[0])
+    # A fault that lies deeper than this is far from every node.
+    reach = reach + sharp_within if 1000 * fault.top_km * metre < sharp_within else -1
     return np.flatnonzero(np.abs(east) * squeeze <= reach), np.flatnonzero(np.abs(north) <= reach)
 
 

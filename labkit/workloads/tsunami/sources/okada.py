@@ -24,8 +24,10 @@ def displacement(
     length: float,
     width: float,
     slip: tuple[float, float, float],
+    sideways: bool = True,
 ) -> np.ndarray:
     """(ux, uy, uz) at surface points, in the unit of `slip`: along strike, up dip and opening.
+    Without `sideways` it is (uz,), for half of the work.
 
     The fault's lower edge runs from x = 0 to `length` under y = 0, at depth `bottom`, and the
     fault rises towards positive y.
@@ -38,7 +40,7 @@ def displacement(
 
     def corner(xi: np.ndarray, eta: np.ndarray) -> np.ndarray:
         with np.errstate(divide="ignore", invalid="ignore"):
-            return _corner(xi, eta, q, sin, cos, slip)
+            return _corner(xi, eta, q, sin, cos, slip, sideways)
 
     total = corner(x, p) - corner(x, p - width) - corner(x - length, p)
     total += corner(x - length, p - width)
@@ -53,6 +55,7 @@ def _corner(
     sin: float,
     cos: float,
     slip: tuple[float, float, float],
+    sideways: bool,
 ) -> np.ndarray:
     y_bar, d_bar = eta * cos + q * sin, eta * sin - q * cos
     r = np.sqrt(xi**2 + eta**2 + q**2)
@@ -65,8 +68,6 @@ def _corner(
 
     r_d = r + d_bar
     if cos == 0:
-        i1 = -RIGIDITY_RATIO / 2 * xi * q / r_d**2
-        i3 = RIGIDITY_RATIO / 2 * (eta / r_d + y_bar * q / r_d**2 - log_eta)
         i4 = -RIGIDITY_RATIO * q / r_d
         i5 = -RIGIDITY_RATIO * xi * sin / r_d
     else:
@@ -74,29 +75,33 @@ def _corner(
         tangent = (eta * (big_x + q * cos) + big_x * (r + big_x) * sin) / (xi * (r + big_x) * cos)
         i5 = np.where(xi != 0, RIGIDITY_RATIO * 2 / cos * np.arctan(tangent), 0.0)
         i4 = RIGIDITY_RATIO / cos * (np.log(r_d) - sin * log_eta)
-        i3 = RIGIDITY_RATIO * (y_bar / (cos * r_d) - log_eta) + sin / cos * i4
-        i1 = -RIGIDITY_RATIO * xi / (cos * r_d) - sin / cos * i5
-    i2 = -RIGIDITY_RATIO * log_eta - i3
 
-    along_strike = [
-        xi * by_eta + angle + i1 * sin,
-        (y_bar + r * cos) * by_eta + i2 * sin,
-        (d_bar + r * sin) * by_eta + i4 * sin,
-    ]
-    up_dip = [
-        q / r - i3 * sin * cos,
-        y_bar * by_xi + cos * angle - i1 * sin * cos,
-        d_bar * by_xi + sin * angle - i5 * sin * cos,
-    ]
+    def moved(along_strike: np.ndarray, up_dip: np.ndarray, opening: np.ndarray) -> np.ndarray:
+        return slip[2] * opening - slip[0] * along_strike - slip[1] * up_dip
+
     twist = xi * by_eta - angle
-    opening = [
-        q * by_eta - i3 * sin**2,
-        -d_bar * by_xi - sin * twist - i1 * sin**2,
+    uz = moved(
+        (d_bar + r * sin) * by_eta + i4 * sin,
+        d_bar * by_xi + sin * angle - i5 * sin * cos,
         y_bar * by_xi + cos * twist - i5 * sin**2,
-    ]
-    return (
-        slip[2] * np.array(opening) - slip[0] * np.array(along_strike) - slip[1] * np.array(up_dip)
     )
+    if not sideways:
+        return uz[None]
+
+    if cos == 0:
+        i1 = -RIGIDITY_RATIO / 2 * xi * q / r_d**2
+        i3 = RIGIDITY_RATIO / 2 * (eta / r_d + y_bar * q / r_d**2 - log_eta)
+    else:
+        i1 = -RIGIDITY_RATIO * xi / (cos * r_d) - sin / cos * i5
+        i3 = RIGIDITY_RATIO * (y_bar / (cos * r_d) - log_eta) + sin / cos * i4
+    i2 = -RIGIDITY_RATIO * log_eta - i3
+    ux = moved(xi * by_eta + angle + i1 * sin, q / r - i3 * sin * cos, q * by_eta - i3 * sin**2)
+    uy = moved(
+        (y_bar + r * cos) * by_eta + i2 * sin,
+        y_bar * by_xi + cos * angle - i1 * sin * cos,
+        -d_bar * by_xi - sin * twist - i1 * sin**2,
+    )
+    return np.array([ux, uy, uz])
 
 
 def _r_plus(r: np.ndarray, s: np.ndarray, rest_squared: np.ndarray) -> np.ndarray:
