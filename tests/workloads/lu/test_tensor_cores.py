@@ -105,10 +105,12 @@ def test_a_refined_solution_is_scipys(n, tile, panel):
 
 @gpu
 def test_the_updates_go_to_tensor_cores(monkeypatch):
-    depths, real = set(), tensor_cores.cublas.gemmEx
-    monkeypatch.setattr(tensor_cores.cublas, "gemmEx", lambda *a: (depths.add(a[5]), real(*a)))
+    calls, real = [], tensor_cores.cublas.gemmEx
+    monkeypatch.setattr(tensor_cores.cublas, "gemmEx", lambda *a: (calls.append(a), real(*a)))
     assert lu.solve_mixed(hpl_matrix(900), np.ones(900), tile=256, device="gpu").fallback is None
-    assert depths == {3 * 256}
+    # CuPy's own products, such as the residual's, come through the same function.
+    depths_in_half = {call[5] for call in calls if call[8] == tensor_cores.runtime.CUDA_R_16F}
+    assert depths_in_half == {3 * 256}
 
 
 @gpu
