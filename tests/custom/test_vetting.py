@@ -173,3 +173,45 @@ def test_a_call_that_stops_the_check_for_unset_values_hides_no_race(doubling, ve
     sound, racy = vet_opencl(doubling(body), 0, 1)
     assert "found no races or accesses outside an array" in sound.method["vetted"]
     assert "data race at local memory, at line 4" in racy.message
+
+
+def test_an_unset_value_in_a_tile_is_a_fault_only_if_it_is_used(doubling, vet_opencl):
+    body = """__local float a[64], b[64]; __local volatile int last; int t = get_local_id(0);
+        if (i < n) a[t] = x[i];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        b[63 - t] = 2 * a[t];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (V == 2 && i >= n) last = t;
+        if (i < n) y[i] = b[63 - t] + (V == 1 ? as_int(b[0]) == 12345 : 0);"""
+    sound, used, racy = vet_opencl(doubling(body, 3), 0, 1, 2)
+    assert sound.method["vetted"].endswith("unset values in the whole run."), sound.message
+    assert "uninitialized value written to global memory, at line 9" in used.message
+    assert "data race at local memory, at line 8" in racy.message
+
+
+def test_the_unused_part_of_a_vector_need_not_be_set(doubling, vet_opencl):
+    body = """float4 p, sum = 0; p.xyz = x[min(i, n - 1)]; sum += p * 2;
+        if (i < n) y[i] = sum.x + (V ? as_int(sum.w) == 12345 : 0);"""
+    sound, used = vet_opencl(doubling(body), 0, 1)
+    assert sound.method["vetted"].endswith("unset values in the whole run."), sound.message
+    assert "uninitialized value written to global memory, at line 4" in used.message
+
+
+def test_unset_values_that_are_too_many_to_follow_are_a_fault(doubling, vet_opencl):
+    body = """__local int counts[64]; int t = get_local_id(0);
+        for (int j = 0; j < 200; j++) counts[t] += j;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (i < n) y[i] = 2 * x[i] + (counts[t] == 12345);"""
+    (trial,) = vet_opencl(doubling(body), 0)
+    assert "uninitialized value written to local memory, at line 4" in trial.message
+
+
+def test_local_memory_that_an_exchange_sets_is_not_blamed_and_hides_no_race(doubling, vet_opencl):
+    body = """__local int a[64]; __local volatile int last; int t = get_local_id(0);
+        atomic_xchg(a + 63 - t, 2);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (V) last = t;
+        if (i < n) y[i] = a[t] * x[i];"""
+    sound, racy = vet_opencl(doubling(body), 0, 1)
+    assert "not checked for unset values: it cannot follow" in sound.method["vetted"]
+    assert "data race at local memory, at line 6" in racy.message

@@ -25,8 +25,14 @@ _FAULT = re.compile(
     re.MULTILINE,
 )
 _PLACE = re.compile(r"(?P<code>.*)\n\tAt line (?P<line>\d+) \(column \d+\) of (?P<file>.+):")
-# That check stops at a function that answers through a pointer, and would take the others with it.
-_ENDS_THE_UNSET_CHECK = re.compile(r"\b(?:sincos|frexp|modf|fract|remquo|lgamma_r)\s*\(")
+# The check for unset values can fail at these calls, and would take the other checks with it.
+_ENDS_THE_UNSET_CHECK = re.compile(
+    r"\b(?:sincos|frexp|modf|fract|remquo|lgamma_r|atom(?:ic)?_xchg)\s*\("
+)
+# A tile at a ragged edge often carries unset values that nothing uses. Oclgrind follows them on,
+# and reports again if one reaches an array, a branch or an address.
+_UNSET_IN_A_TILE = "Uninitialized value written to local memory"
+_MAY_REPORT_NO_FAULT = re.compile(r"cmpxchg|\b_*local\b")
 _LAST_WORDS = "suppressing further errors"
 _MOST_REPORTS, _LOOP_LINES = 10_000, 20
 _MOST_BYTES = 2**32 - 1  # it reads each size into 32 bits
@@ -45,9 +51,11 @@ def sanitizers(
         )
     limits = info.limits
     source = without_c_comments("\n".join(experiment.sources().values()))
-    # A real fault may come after many reports of a compare-and-swap loop.
-    command = [program, "--max-errors", str(_MOST_REPORTS if "cmpxchg" in source else 1)]
-    command += ["--build-options", "-cl-opt-disable"]  # the optimiser would drop an unset read
+    reports = _MOST_REPORTS if _MAY_REPORT_NO_FAULT.search(source) else 1
+    command = [program, "--max-errors", str(reports)]
+    # The optimiser would drop an unset read, and a fused a * b + c counts all of a vector as unset
+    # if one part is.
+    command += ["--build-options", "-cl-opt-disable -ffp-contract=off"]
     for option, value in {
         "max-wgsize": limits.max_threads_per_block,
         "local-mem-size": limits.shared_bytes_per_block,
@@ -57,10 +65,9 @@ def sanitizers(
         command += [f"--{option}", str(min(value, _MOST_BYTES))]
 
     def tool(name: str, looks_for: str, *flags: str) -> Sanitizer:
-        whole = [*command, *flags]
-        return Sanitizer(
-            name, looks_for, whole, "oclgrind", first_fault, own_failure, {}, _LAST_WORDS
-        )
+        uncached = {"PYOPENCL_NO_CACHE": "1"}  # its cache does not know of those build options
+        reading = first_fault, own_failure, uncached, _LAST_WORDS, in_doubt
+        return Sanitizer(name, looks_for, [*command, *flags], "oclgrind", *reading)
 
     most = min(free_bytes() / 2 / _SHADOW, seconds * _SHADOW_BYTES_A_SECOND)
     name, kinds, flags = "Oclgrind", ["accesses outside an array"], []
@@ -78,14 +85,34 @@ def sanitizers(
 
 def first_fault(output: str) -> Fault | None:
     for found in _FAULT.finditer(output):
+        if _is_exchange(found):
+            return None
+        if found["what"] == _UNSET_IN_A_TILE:
+            continue
         places = list(_PLACE.finditer(found["details"]))
         torn = len(places) < 2 and not output[found.end() :].strip()  # its time ran out
-        if found["what"].startswith("Read-write") and (torn or _is_swap_loop(places)):
-            continue
-        what = found["what"][0].lower() + found["what"][1:]
-        what = re.sub(r"invalid (read|write) of size \d+", r"a \1 outside an array", what)
-        return Fault(what, places[0]["file"], int(places[0]["line"])) if places else Fault(what)
+        if not (found["what"].startswith("Read-write") and (torn or _is_swap_loop(places))):
+            return _fault(found)
     return None
+
+
+def in_doubt(output: str) -> Fault | None:
+    """An unset value that Oclgrind had no reports left to follow."""
+    found = next((f for f in _FAULT.finditer(output) if f["what"] == _UNSET_IN_A_TILE), None)
+    return _fault(found) if found and not _is_exchange(found) else None
+
+
+def _fault(found: re.Match[str]) -> Fault:
+    what = found["what"][0].lower() + found["what"][1:]
+    what = re.sub(r"invalid (read|write) of size \d+", r"a \1 outside an array", what)
+    place = _PLACE.search(found["details"])
+    return Fault(what, place["file"], int(place["line"])) if place else Fault(what)
+
+
+def _is_exchange(found: re.Match[str]) -> bool:
+    """Oclgrind takes a word that was unset before `atomic_xchg` as unset after it too."""
+    place = _PLACE.search(found["details"])
+    return found["what"] == _UNSET_IN_A_TILE and bool(place and "_xchg" in place["code"])
 
 
 def _is_swap_loop(places: Sequence[re.Match[str]]) -> bool:
@@ -101,5 +128,7 @@ def _is_swap_loop(places: Sequence[re.Match[str]]) -> bool:
 
 
 def own_failure(output: str) -> str | None:
+    if any(map(_is_exchange, _FAULT.finditer(output))):
+        return "it cannot follow local memory that atomic_xchg sets"
     found = _FAILURE.search(output)
     return f"it cannot simulate this kernel ({found[1]})" if found else None

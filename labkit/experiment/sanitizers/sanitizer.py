@@ -32,6 +32,8 @@ class Sanitizer:
     own_failure: Callable[[str], str | None]  # why the tool could not do its job
     environment: Mapping[str, str] = field(default_factory=dict)
     last_words: str | None = None  # what it prints when it will report no more
+    # What counts as a fault only if those words came before even the first blocks were done.
+    in_doubt: Callable[[str], Fault | None] = lambda output: None
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,8 @@ def sanitize(
         if worker:
             worker.close()
     output = worker.output() if worker else ""
-    if fault := tool.first_fault(output):
+    flooded = not reached and tool.last_words and tool.last_words in output
+    if fault := tool.first_fault(output) or (tool.in_doubt(output) if flooded else None):
         return Report(f"{tool.name} found a fault.", fault)
     if (failure := tool.own_failure(output)) or not reached:
         why = " ".join((failure or trouble).split())[:300].rstrip(".")
