@@ -189,6 +189,16 @@ def test_an_unset_value_in_a_tile_is_a_fault_only_if_it_is_used(doubling, vet_op
     assert "data race at local memory, at line 8" in racy.message
 
 
+def test_an_index_may_run_over_rows_but_not_out_of_the_array(doubling, vet_opencl):
+    body = """float pair[2][2] = {0};
+        pair[0][3] = x[min(i, n - 1)];
+        float beyond = pair[0][3 + (V && i == n - 1)];
+        if (i < n) y[i] = 2 * pair[1][1];"""
+    sound, stray = vet_opencl(doubling(body), 0, 1)
+    assert sound.method["vetted"].endswith("unset values in the whole run."), sound.message
+    assert "a read outside an array, at line 5" in stray.message
+
+
 def test_the_unused_part_of_a_vector_need_not_be_set(doubling, vet_opencl):
     body = """float4 p, sum = 0; p.xyz = x[min(i, n - 1)]; sum += p * 2;
         if (i < n) y[i] = sum.x + (V ? as_int(sum.w) == 12345 : 0);"""

@@ -29,10 +29,10 @@ _PLACE = re.compile(r"(?P<code>.*)\n\tAt line (?P<line>\d+) \(column \d+\) of (?
 _ENDS_THE_UNSET_CHECK = re.compile(
     r"\b(?:sincos|frexp|modf|fract|remquo|lgamma_r|atom(?:ic)?_xchg)\s*\("
 )
-# A tile at a ragged edge often carries unset values that nothing uses. Oclgrind follows them on,
-# and reports again if one reaches an array, a branch or an address.
+# Sound kernels do these two: a ragged tile carries unset values, and tile[0][i] runs over all rows.
+# Another report follows if such a value is used, or if such an index leaves the whole array.
 _UNSET_IN_A_TILE = "Uninitialized value written to local memory"
-_MAY_REPORT_NO_FAULT = re.compile(r"cmpxchg|\b_*local\b")
+_NOT_YET_A_FAULT = _UNSET_IN_A_TILE, "Index ("
 _LAST_WORDS = "suppressing further errors"
 _MOST_REPORTS, _LOOP_LINES = 10_000, 20
 _MOST_BYTES = 2**32 - 1  # it reads each size into 32 bits
@@ -51,8 +51,7 @@ def sanitizers(
         )
     limits = info.limits
     source = without_c_comments("\n".join(experiment.sources().values()))
-    reports = _MOST_REPORTS if _MAY_REPORT_NO_FAULT.search(source) else 1
-    command = [program, "--max-errors", str(reports)]
+    command = [program, "--max-errors", str(_MOST_REPORTS)]  # a fault may come after many others
     # The optimiser would drop an unset read, and a fused a * b + c counts all of a vector as unset
     # if one part is.
     command += ["--build-options", "-cl-opt-disable -ffp-contract=off"]
@@ -87,7 +86,7 @@ def first_fault(output: str) -> Fault | None:
     for found in _FAULT.finditer(output):
         if _is_exchange(found):
             return None
-        if found["what"] == _UNSET_IN_A_TILE:
+        if found["what"].startswith(_NOT_YET_A_FAULT):
             continue
         places = list(_PLACE.finditer(found["details"]))
         torn = len(places) < 2 and not output[found.end() :].strip()  # its time ran out
@@ -97,8 +96,9 @@ def first_fault(output: str) -> Fault | None:
 
 
 def in_doubt(output: str) -> Fault | None:
-    """An unset value that Oclgrind had no reports left to follow."""
-    found = next((f for f in _FAULT.finditer(output) if f["what"] == _UNSET_IN_A_TILE), None)
+    """What might have led to a fault, had Oclgrind had reports left."""
+    reports = _FAULT.finditer(output)
+    found = next((each for each in reports if each["what"].startswith(_NOT_YET_A_FAULT)), None)
     return _fault(found) if found and not _is_exchange(found) else None
 
 
