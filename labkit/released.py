@@ -32,12 +32,9 @@ FIRST_PRELUDE = "53a39086b5b37387"
 SAME_KERNELS = {
     # They name their ceiling division.
     "4a4dd034c6f3d733": "5afbd9e00376f97a",  # lu
-    "28832333d369c6c9": "e8a728531be0c621",  # lu-gpu
     "ca0acfae1300e488": "09fa5af58b8ec491",  # lu-grid
     "63cfaf938a4f4a17": "2690619ca88873a1",  # the lesson's transpose
     "a8d0c8fe4d8f9476": "1c44abc1e29b1b7c",  # the lesson's stencil
-    # Its headers are pasted in, and no longer listed.
-    "658dd7ce8a5ef5a1": "8cef0271c7ca3d45",  # tsunami
     # They do without 64-bit atomics on devices that have none, and are as before on all others.
     "5d1b5ba5b00f8869": "e445870c53e4b6a8",  # tree
     "43cd4efb3517ca7f": "2b44e52a27c11f1b",  # sph
