@@ -14,7 +14,8 @@ def combined_atomics(function: Function) -> set[Instruction]:
     instructions = [each for block in function.blocks for each in block]
     if not (atomics := [each for each in instructions if each.opcode in ("atom", "red")]):
         return set()
-    varying, used = _varying(function), {name for each in instructions for name in each.read}
+    used = {name for each in instructions for name in each.read}
+    varying = _varying(function, instructions)
 
     def is_combined(atomic: Instruction) -> bool:
         address, value = (
@@ -30,9 +31,8 @@ def combined_atomics(function: Function) -> set[Instruction]:
     return set(filter(is_combined, atomics))
 
 
-def _varying(function: Function) -> set[str]:
+def _varying(function: Function, instructions: list[Instruction]) -> set[str]:
     """The registers that may differ between the lanes of a warp."""
-    instructions = [each for block in function.blocks for each in block]
     varying = {name for each in instructions for name in each.read if _OF_A_LANE.match(name)}
     for each in instructions:
         private = "local" in each.modifiers or (
