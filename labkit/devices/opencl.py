@@ -3,9 +3,10 @@
 import math
 import uuid
 import warnings
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from labkit.devices.device import (
 )
 from labkit.devices.info import DeviceInfo, Dim3
 from labkit.devices.opencl_driver import event_tick_ns
+from labkit.devices.pocl_launches import LoadedKernel
 from labkit.devices.ptx import parse_report, with_shared_placed
 from labkit.devices.source import with_marked_lines
 from labkit.errors import CompileError, LaunchError, unknown
@@ -39,12 +41,15 @@ _REFUSALS = {
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
 }
 _START, _END = cl.profiling_info.START, cl.profiling_info.END
+_LOADED: defaultdict[object, LoadedKernel] = defaultdict(LoadedKernel)
 
 
 class OpenCLDevice(Device):
-    def __init__(self, info: DeviceInfo, handle: Any) -> None:
+    """One that `shares_cpu` runs beside others of this process, on the same processor."""
+
+    def __init__(self, info: DeviceInfo, handle: Any, shares_cpu: bool = False) -> None:
         super().__init__(info)
-        self.handle = handle
+        self.handle, self.shares_cpu = handle, shares_cpu
         self.context = cl.Context([handle])
         # Left to itself, the queue takes the context's device: in PoCL 3, a sub-device's parent.
         self.queue = cl.CommandQueue(
@@ -78,6 +83,15 @@ class OpenCLDevice(Device):
             spans.append((events[0], events[-1]))
         self.synchronize()
         return [self.span_ms(first, last) for first, last in spans]
+
+    def map(self, array: Array) -> NDArray[Any]:
+        """Wait, and lend the host the array's flat elements. On a CPU, that copies nothing."""
+        both = cl.map_flags.READ | cl.map_flags.WRITE
+        return cl.enqueue_map_buffer(self.queue, array.handle, both, 0, array.size, array.dtype)[0]
+
+    def unmap(self, mapped: Any) -> None:
+        """Until this is queued, no kernel may use the array."""
+        mapped.base.release(self.queue)
 
     def span_ms(self, first: Any, last: Any) -> float:
         """From the start of one event to the end of another. `event.profile` is slower by far."""
@@ -195,9 +209,11 @@ class OpenCLKernel(Kernel):
 
     def bind_from(self, first: int, grid: int, block: int, *arguments: Argument) -> Launch:
         launch = self.bind(grid, block, *arguments)
-        if not first:
+        # With an offset in an unused dimension, all of a CPU's devices run one copy of the kernel.
+        offset = first, 0, int(self.device.shares_cpu)
+        if not any(offset):
             return launch
-        enqueue = self._bind(launch.grid, launch.block, arguments, 0, None, (first, 0, 0))
+        enqueue = self._bind(launch.grid, launch.block, arguments, 0, None, offset)
         return replace(launch, enqueue=enqueue)
 
     def _bind(
@@ -218,15 +234,19 @@ class OpenCLKernel(Kernel):
             raise LaunchError(
                 f"{self.name} takes {self.handle.num_args} arguments, and got {len(values)}."
             )
-        items = tuple(blocks * threads for blocks, threads in zip(grid, block, strict=True))
+        items = grid[0] * block[0], grid[1] * block[1], grid[2] * block[2]
         token, device = object(), self.device
+        start = partial(cl.enqueue_nd_range_kernel, device.queue, self.handle, items, block, first)
+        if device.shares_cpu:
+            loaded = _LOADED[self._program.code, self.name, block]
+            start = partial(loaded.launch, device.queue, items, first is not None, start)
 
         def enqueue() -> None:
             if self._bound is not token:
                 self.handle.set_args(*values)
                 self._bound = token
             try:
-                event = cl.enqueue_nd_range_kernel(device.queue, self.handle, items, block, first)
+                event = start()
             except cl.Error as error:
                 if error.code not in _REFUSALS:
                     raise

@@ -87,14 +87,17 @@ def _sub_devices(device: Device, cores: int) -> list[Device]:
 
     assert isinstance(device, OpenCLDevice)
     if cores == device.info.limits.multiprocessors:
-        return [device]
+        return [OpenCLDevice(device.info, device.handle, shares_cpu=True)]
     try:
         parts = device.handle.create_sub_devices([cl.device_partition_property.EQUALLY, cores])
     except cl.Error as error:
         raise LabError(
             f"{device.info.driver} cannot split {device.info.name} into devices. Use PoCL."
         ) from error
-    return [OpenCLDevice(describe(f"{device.info.id}.{n}", p), p) for n, p in enumerate(parts)]
+    return [
+        OpenCLDevice(describe(f"{device.info.id}.{n}", part), part, shares_cpu=True)
+        for n, part in enumerate(parts)
+    ]
 
 
 @cache
@@ -105,4 +108,4 @@ def _reopened(device: Device, copy: int) -> Device:
     from labkit.devices.opencl import OpenCLDevice
 
     assert isinstance(device, OpenCLDevice)
-    return OpenCLDevice(device.info, device.handle)
+    return OpenCLDevice(device.info, device.handle, device.shares_cpu)
