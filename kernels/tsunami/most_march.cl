@@ -124,15 +124,16 @@ INLINE void march(__global const real *restrict before, __global real *restrict 
     march(before, after, ends, left, first, last, near, depths, rows, ry, pitch, height, west,     \
           east, south, north RECORDS_PASSED)
 
+// A launch finishes the rows from `first_row` up to `end_row`.
 __kernel void GROUP_SIZE(BX, 1, 1)
-    most_march(__global const real *restrict before, __global real *restrict after, int span,
-               GRID RECORDS) {
+    most_march(__global const real *restrict before, __global real *restrict after, int first_row,
+               int end_row, int span, GRID RECORDS) {
     // Eastward sweeps use the two halves in turn, so that one barrier a sweep is enough.
     __local Cell ends[2 * ENDS];
     int left = (int)get_group_id(0) * (BX * COLUMNS - 2 * OVERLAP) - OVERLAP;
     // Patches on an open edge take longest, so those of the last row start first.
     int band = get_group_id(1) ? get_group_id(1) - 1 : get_num_groups(1) - 1;
-    int first = band * span, last = min(first + span, height);
+    int first = first_row + band * span, last = min(first + span, end_row);
     // Most patches touch no open edge, and on a GPU they gain from a loop that tests for none.
     if (LANES > 1 || left <= west || (left <= east && east < left + BX * COLUMNS) ||
         first - STEPS <= south || (first <= north && north < last + STEPS))

@@ -20,9 +20,11 @@ INLINE Cell fetch(__global const real *state, __global const real *depths, int x
 
 #define FETCH(x, y) fetch(before, depths, x, y, pitch, height)
 
+// A launch sweeps the rows from `first_row` up to `end_row`.
 __kernel void GROUP_SIZE(BX, BY, 1)
-    most_sweep(__global const real *restrict before, __global real *restrict after, GRID RECORDS) {
-    int x = get_global_id(0) * LANES, y = get_global_id(1);
+    most_sweep(__global const real *restrict before, __global real *restrict after, int first_row,
+               int end_row, GRID RECORDS) {
+    int x = get_global_id(0) * LANES, y = first_row + get_global_id(1);
     Cell here = FETCH(x, y);
 #if TILED
     __local Cell tile[BY + 2 * DY][BX + 2 * DX];
@@ -37,7 +39,7 @@ __kernel void GROUP_SIZE(BX, BY, 1)
 #else
     Cell lo = FETCH(x - DX * LANES, y - DY), hi = FETCH(x + DX * LANES, y + DY);
 #endif
-    if (x < pitch && y < height) {
+    if (x < pitch && y < end_row) {
         Edges edges = {true, west, east, south, north};
         Marks marks = MARKS_AT(x, y);
 #if NORTHWARD

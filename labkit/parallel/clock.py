@@ -8,6 +8,8 @@ from typing import Any
 
 from labkit.devices import Device
 
+Exchange = Callable[[], None]  # the rest of one that has begun
+
 
 @dataclass(frozen=True)
 class TimeSplit:
@@ -36,16 +38,24 @@ class Clock:
         return TimeSplit(self._kernel_ms, self._transfer_ms, host_ms)
 
     @contextmanager
-    def computing(self) -> Iterator[None]:
-        """Queue kernels inside this, on any of the devices. Leaving it waits for them all."""
+    def computing(self, meanwhile: Exchange | None = None) -> Iterator[None]:
+        """Queue kernels inside this, on any of the devices. Leaving it waits for them all.
+
+        `meanwhile` is called while they run. It counts as transfer only where it outlasts them.
+        """
+        start = time.perf_counter()
         stopwatches = [_start_stopwatch(device) for device in self._devices]
         try:
             yield
         finally:
             # Every queue is started before any is waited for, so that the devices overlap.
             waits = [stop() for stop in stopwatches]
+        if meanwhile:
+            meanwhile()
         taken_ms = [wait() for wait in waits]
         self._kernel_ms += max(taken_ms)
+        if meanwhile:
+            self._transfer_ms += max((time.perf_counter() - start) * 1e3 - max(taken_ms), 0.0)
         self.busy_ms = [sum(pair) for pair in zip(self.busy_ms, taken_ms, strict=True)]
 
     @contextmanager

@@ -1,7 +1,7 @@
 """Devices that work on one problem, in one process, over MPI ranks, or both."""
 
 import platform
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
 
@@ -62,17 +62,20 @@ class DeviceGroup:
         for device in self.devices:
             device.synchronize()
 
-    def exchange(self, halos: Sequence[Halo]) -> None:
-        """Fill each local strip's ghosts from its neighbours' edges. The two ends keep theirs."""
-        if self.size == 1:
-            return
+    def exchange(self, halos: Sequence[Halo], meanwhile: Callable[[], None] | None = None) -> None:
+        """Fill each local strip's ghosts from its neighbours' edges. The two ends keep theirs.
+
+        `meanwhile` queues kernels that need no ghosts, to run while the edges travel.
+        """
+        strips = list(zip(self.devices, halos, strict=True))
+        firsts, lasts = ([np.empty(h.count, h.array.dtype) for h in halos] for _ in range(2))
         with self.clock.transferring():
-            strips = list(zip(self.devices, halos, strict=True))
-            firsts, lasts = ([np.empty(h.count, h.array.dtype) for h in halos] for _ in range(2))
             for (device, halo), first, last in zip(strips, firsts, lasts, strict=True):
                 device.queue_read(halo.array, first, halo.first_edge)
                 device.queue_read(halo.array, last, halo.last_edge)
             self.synchronize()
+
+        def deliver() -> None:
             before, after = self.ranks.swap(firsts[0], lasts[-1])
             arrivals = zip([before, *lasts[:-1]], [*firsts[1:], after], strict=True)
             for (device, halo), (previous, following) in zip(strips, arrivals, strict=True):
@@ -80,7 +83,10 @@ class DeviceGroup:
                     device.queue_write(halo.array, previous, halo.ghost_before)
                 if following is not None:
                     device.queue_write(halo.array, following, halo.ghost_after)
-            self.synchronize()
+
+        with self.clock.computing(deliver):
+            if meanwhile:
+                meanwhile()
 
 
 def open_device_group(

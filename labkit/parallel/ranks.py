@@ -96,6 +96,13 @@ class Ranks:
         element.Free()
         return whole[: stops[-1]]
 
+    def add_up(self, terms: np.ndarray) -> None:
+        """Replace each rank's C-ordered array by the sum of them all."""
+        if self.size > 1:
+            from mpi4py import MPI
+
+            self.communicator.Allreduce(MPI.IN_PLACE, terms)
+
     def swap(
         self, to_previous: np.ndarray, to_next: np.ndarray
     ) -> tuple[np.ndarray | None, np.ndarray | None]:

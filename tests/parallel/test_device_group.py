@@ -98,3 +98,43 @@ def test_ranks_that_each_see_one_gpu_share_it_only_if_it_is_the_same(
     monkeypatch.setattr(cpu, "info", replace(cpu.info, kind="gpu", pci="01:00"))
     monkeypatch.setattr("labkit.parallel.placement.open_device", lambda _: cpu)
     assert open_device_group(cpu, ranks=ranks).sharing == sharing
+
+
+SLOW = """
+__kernel void slow(__global float *x, int turns) {
+    for (int turn = 0; turn < turns; turn++)
+        x[0] = x[0] * 0.5f + 1;
+}
+"""
+
+
+@pytest.mark.parametrize(("first", "grid"), [(None, 2), (0, 1)])
+def test_a_launch_that_pocl_would_load_anew_waits_for_the_same_kernel_elsewhere(cpu, first, grid):
+    """A wider grid, or the first offset. Overlapping them aborts Debian's PoCL 5."""
+    one, other = open_device_group(cpu, 2, cores=1).devices
+    source = f"{SLOW} // {first}"
+    kernels = [device.build_text(source)["slow"] for device in (one, other)]
+    arrays = [device.zeros(1, np.float32) for device in (one, other)]
+    arguments = grid, 1, arrays[1], np.int32(1)
+    second = kernels[1].bind(*arguments) if first is None else kernels[1].bind_from(0, *arguments)
+    kernels[0](1, 1, arrays[0], np.int32(1))
+    one.synchronize()
+    one.events = []
+    kernels[0](1, 1, arrays[0], np.int32(300_000_000))
+    second()
+    (earlier,), one.events = one.events, None
+    assert earlier.command_execution_status == 0  # complete
+    other.synchronize()
+
+
+def test_an_exchange_behind_kernels_counts_only_where_it_outlasts_them(cpu):
+    group = open_device_group(cpu, 2, cores=1)
+    device, order = group.devices[0], []
+    kernel, x = device.build_text(SLOW)["slow"], device.zeros(1, np.float32)
+    group.clock.restart()
+    with group.clock.computing(lambda: order.append("exchange") or device.synchronize()):
+        kernel(1, 1, x, np.int32(20_000_000))
+        order.append("queued")
+    split, began = group.clock.read(), group.clock._started
+    assert order == ["queued", "exchange"]
+    assert split.kernel_ms + split.transfer_ms <= (perf_counter() - began) * 1e3

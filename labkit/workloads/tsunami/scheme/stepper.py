@@ -52,12 +52,22 @@ class Stepper:
 
     def advance_clocked(self, steps: int) -> None:
         """Take the steps, wait for them, and book their time on the group's clock."""
-        between_exchanges = self.halo if self.device_group.size > 1 else max(steps, 1)
-        for done in range(0, steps, between_exchanges):
+        if self.device_group.size == 1:
             with self.device_group.clock.computing():
-                for strip in self.strips:
-                    strip.advance(min(between_exchanges, steps - done))
-            self.device_group.exchange([strip.edges() for strip in self.strips])
+                self.strips[0].advance(steps)
+        else:
+            for done in range(0, steps, self.halo):
+                self._advance_and_exchange(min(self.halo, steps - done))
+
+    def _advance_and_exchange(self, steps: int) -> None:
+        with self.device_group.clock.computing():
+            rests = [strip.advance_edges(steps) for strip in self.strips]
+
+        def finish() -> None:
+            for rest in rests:
+                rest()
+
+        self.device_group.exchange([strip.edges() for strip in self.strips], finish)
 
     def restore(self, step: int, maps: Sequence[np.ndarray]) -> None:
         """Go on from `step` of another run, with its `fields`, `peaks` and `events`."""

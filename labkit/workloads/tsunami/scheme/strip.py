@@ -1,8 +1,9 @@
 """A band of the sea's rows on one device, and the launches that advance it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,6 +36,13 @@ class RecordPlan:
     steps: int
 
 
+class _Pass(NamedTuple):
+    """One trip over the rows. It `finishes` that many steps, and sweeps north or east first."""
+
+    finishes: int
+    northward: int
+
+
 def with_halo(owned: range, halo: int, rows: int) -> range:
     return range(max(owned.start - halo, 0), min(owned.stop + halo, rows))
 
@@ -59,7 +67,7 @@ class Strip:
         self.wrap = MAX_STEPS if problem.periodic else 0
         self.pitch = ALIGNMENT * math.ceil((self.width + 2 * self.wrap) / ALIGNMENT)
         self.done = 0
-        self._launches: dict[tuple[int, int, Array], Launch] = {}
+        self._launches: dict[tuple[_Pass, range, Array], Launch] = {}
 
         self._depth = device.empty((len(self.held), self.pitch), shape.real)
         self.state, self._spare = (
@@ -73,18 +81,27 @@ class Strip:
 
     def advance(self, steps: int) -> None:
         """Queue `steps` time steps."""
-        end = self.done + steps
-        while self.done < end:
-            trip = min(self.kernel_shape.trip, end - self.done)
-            northward = self.done % 2
-            if self.kernel_shape.kernel in MARCHING:
-                self._launch(trip, northward)
-            else:
-                self._launch(0, northward)
-                self._launch(1, 1 - northward)
-            self.done += trip
-            if self.wrap:
-                self._close_globe()
+        for each in self._passes(steps):
+            self._take(each, range(len(self.held)))
+
+    def advance_edges(self, steps: int) -> Callable[[], None]:
+        """As `advance`, but only until the rows that the neighbours need are finished.
+
+        Returns a function that queues the rest. The halos are left to the exchange.
+        """
+        *earlier, last = self._passes(steps)
+        for each in earlier:
+            self._take(each, range(len(self.held)))
+        first, end = self._owned_rows.start, self._owned_rows.stop
+        inner = range(first + self.halo, max(end - self.halo, first + self.halo))
+        rest = self._launch(last, inner)
+        self._take(last, range(first, inner.start), range(inner.stop, end))
+
+        def finish() -> None:
+            rest()
+            self._close_globe()
+
+        return finish
 
     def restart(self, state: Array) -> None:
         """Go back to step 0, from a copy of the state."""
@@ -198,16 +215,29 @@ class Strip:
         places = upload(starts.astype(np.int32)), upload((columns + self.wrap).astype(np.int32))
         return (*maps, self._traces, self._alarm, *places, real(record_plan.threshold_m))
 
-    def _launch(self, finishes: int, northward: int) -> None:
-        """One launch, which finishes that many steps and sweeps north first or east first."""
-        key = (finishes, northward, self.state)
-        # A launch that records is told the step, so it cannot be used again.
-        if key not in self._launches or (finishes and self._records):
-            self._launches[key] = self._bind(finishes, northward)
-        self._launches[key]()
-        self.state, self._spare = self._spare, self.state
+    def _passes(self, steps: int) -> list[_Pass]:
+        shape, end = self.kernel_shape, self.done + steps
+        starts = range(self.done, end, shape.trip)
+        if shape.kernel in MARCHING:
+            return [_Pass(min(shape.trip, end - step), step % 2) for step in starts]
+        return [_Pass(second, (step + second) % 2) for step in starts for second in (0, 1)]
 
-    def _bind(self, finishes: int, northward: int) -> Launch:
+    def _take(self, each: _Pass, *bands: range) -> None:
+        for rows in bands:
+            self._launch(each, rows)()
+        self.state, self._spare = self._spare, self.state
+        self.done += each.finishes
+        if each.finishes:
+            self._close_globe()
+
+    def _launch(self, each: _Pass, rows: range) -> Launch:
+        key = (each, rows, self.state)
+        # A launch that records is told the step, so it cannot be used again.
+        if key not in self._launches or (each.finishes and self._records):
+            self._launches[key] = self._bind(*each, rows)
+        return self._launches[key]
+
+    def _bind(self, finishes: int, northward: int, rows: range) -> Launch:
         shape = self.kernel_shape
         records = (*self._records, np.int32(self.done)) if finishes and self._records else ()
         defines = {
@@ -219,19 +249,19 @@ class Strip:
             "NORTHWARD": northward,
             "RECORD": bool(records),
         }
-        groups = math.ceil(self.pitch / shape.columns), math.ceil(len(self.held) / shape.by)
-        buffers = self.state, self._spare
+        groups = math.ceil(self.pitch / shape.columns), max(ceil_div(len(rows), shape.by), 1)
+        common = self.state, self._spare, np.int32(rows.start), np.int32(rows.stop)
         if shape.kernel in MARCHING:
             defines |= {"STEPS": finishes}
             kernel = self.device.build("most_march.cl", defines)["most_march"]
-            return kernel.bind(
-                groups, shape.bx, *buffers, np.int32(shape.by), *self._grid, *records
-            )
+            return kernel.bind(groups, shape.bx, *common, np.int32(shape.by), *self._grid, *records)
         defines |= {"BY": shape.by, "TILED": shape.kernel == "local"}
         kernel = self.device.build("most_sweep.cl", defines)["most_sweep"]
-        return kernel.bind(groups, (shape.bx, shape.by), *buffers, *self._grid, *records)
+        return kernel.bind(groups, (shape.bx, shape.by), *common, *self._grid, *records)
 
     def _close_globe(self) -> None:
+        if not self.wrap:
+            return
         defines = {"CELLS": 1, "DOUBLE": self.kernel_shape.precision == "double", "LANES": 1}
         program = self.device.build("most_wrap.cl", defines)
         lines, block = 3 * len(self.held), (self.wrap, 16)
