@@ -2,8 +2,8 @@
 // predict, force (nbody_force.cl), correct, commit. None needs anything from the host, and once
 // the run has arrived or failed they do nothing, so the host may queue as many as it likes.
 //
-// Orbits are kept in double precision, whatever the force kernel uses. With several devices each
-// holds every particle and corrects its own share; the host pools `updates` before commit.
+// Orbits are kept in double precision, whatever the force kernel uses. Several devices replace
+// the last two launches by those of nbody_shared.cl.
 
 #include "nbody.h"
 
@@ -15,10 +15,16 @@ enum { X = 0, V = 3, A = 6, J = 9, TIME = 12, STEP, STEPS, MASS, FIELDS, INDEX =
 
 static inline double norm(const double *v) { return sqrt(v[0] * v[0] + v[1] * v[1] + v[2] * v[2]); }
 
+INLINE bool is_due(__global const double *state, int n, int i, double next,
+                   __global const Control *control) {
+    return next - STATE(TIME) >= STATE(STEP) || next == control->until;
+}
+
 // Packs particle i as it will be at time `next`, in place `slot`. True if its own step ends then.
 INLINE bool predict_one(__global const double *state, int n, int i, double next,
                         __global const Control *control, __global Packet *packets, int slot) {
-    double dt = next - STATE(TIME), step = STATE(STEP), x[3], v[3];
+    double dt = next - STATE(TIME), x[3], v[3];
+    bool due = is_due(state, n, i, next, control);
 #pragma unroll
     for (int c = 0; c < 3; c++) {
         double a = STATE(A + c), j = STATE(J + c);
@@ -26,21 +32,29 @@ INLINE bool predict_one(__global const double *state, int n, int i, double next,
         v[c] = STATE(V + c) + dt * (a + dt * 0.5 * j);
     }
     pack(packets, slot, STATE(MASS), x, v, control);
-    return dt >= step || next == control->until;
+    return due;
 }
 
-// Moves every particle to the next block's time, and lists this device's share of that block.
+// Particles lie in the packets from this device's first source on, and then from the start.
+#define PACKED(n) ((n + LANES - 1) / LANES * LANES)
+
+// Moves this device's `sources`, from particle `first` on, to the next block's time. It moves the
+// particles of that block too, and lists their places in the packets. A work-item takes a packet.
 __kernel void predict(__global const double *restrict state, int n, __global Control *control,
-                      int member, int members, __global Packet *restrict packets,
+                      int first, int sources, __global Packet *restrict packets,
                       __global int *restrict active) {
-    int i = get_global_id(0);
-    if (i >= n || control->now >= control->until || control->failed != NOBODY)
+    int start = get_global_id(0) * LANES;
+    if (control->now >= control->until || control->failed != NOBODY)
         return;
     double next = fmin(control->now + ldexp(1.0, control->shortest), control->until);
-    if (i == 0)
+    if (start == 0)
         control->next = next;
-    if (predict_one(state, n, i, next, control, packets, i) && i % members == member)
-        active[atomic_inc(&control->count)] = i;
+    for (int i = start; i < min(start + LANES, n); i++) {
+        int slot = i - first + (i < first ? PACKED(n) : 0);
+        bool is_wanted = slot < sources || is_due(state, n, i, next, control);
+        if (is_wanted && predict_one(state, n, i, next, control, packets, slot))
+            active[atomic_inc(&control->count)] = slot;
+    }
 }
 
 // The share of a vector that rounding errors of this size cannot explain.
@@ -110,6 +124,13 @@ INLINE void correct_one(__global const double *state, int n, int i, const double
     update[INDEX] = i;
 }
 
+INLINE void move_on(__global Control *control) {
+    if (control->next > control->now) {
+        control->now = control->next;
+        control->shortest = NOBODY;
+    }
+}
+
 // Sums each active particle's partial forces, several work-items to a particle when they are many,
 // and corrects its orbit.
 __kernel GROUP_SIZE(GROUP, 1, 1) void correct(__global const double *restrict state, int n,
@@ -121,10 +142,7 @@ __kernel GROUP_SIZE(GROUP, 1, 1) void correct(__global const double *restrict st
     int count = control->count, slices = control->slices, item = get_local_id(0);
     if (get_global_id(0) == 0) {
         updates[0] = count;
-        if (control->next > control->now) {
-            control->now = control->next;
-            control->shortest = NOBODY;
-        }
+        move_on(control);
     }
     int helpers = 1;
     while (helpers < min(GROUP, 32) && helpers * 4 < slices)
@@ -170,16 +188,19 @@ INLINE void commit_one(__global double *state, int n, int i, __global const doub
         atomic_min(&control->failed, i);
 }
 
+INLINE void count_block(__global Control *control, int count, int massive) {
+    control->count = 0;
+    control->block_steps += count > 0;
+    control->pairs += (double)count * massive;
+}
+
 // Stores the corrected particles, and chooses the next block. Every step in this block divides the
 // present time and no other does, so the next block is one shortest step of these ahead.
 __kernel void commit(__global double *restrict state, int n, __global Control *control,
                      __global const double *restrict updates, int massive) {
     int count = updates[0];
-    if (get_global_id(0) == 0) {
-        control->count = 0;
-        control->block_steps += count > 0;
-        control->pairs += (double)count * massive;
-    }
+    if (get_global_id(0) == 0)
+        count_block(control, count, massive);
     for (int slot = get_global_id(0); slot < count; slot += get_global_size(0)) {
         __global const double *update = updates + (slot + 1L) * FIELDS;
         commit_one(state, n, update[INDEX], update, control->min_step, control);

@@ -241,7 +241,7 @@ class RunExperiment(SplitExperiment):
         )
 
     def sources(self) -> Mapping[str, str]:
-        return kernel_sources("nbody_force.cl", "nbody_hermite.cl", "nbody_resident.cu")
+        return kernel_sources("nbody_force.cl", "nbody_shared.cl", "nbody_resident.cu")
 
 
 EXPERIMENTS = [ForceExperiment(), RunExperiment()]

@@ -4,17 +4,19 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from labkit.workloads.nbody.problem import Problem
+from labkit.workloads.particles.state import Particles
 
 # A particle that nothing pulls could take any step; the kernels need a finite one.
 _LONGEST = 2.0**200
 _CAUTION = 0.5
 
 
-def _nearest_massive(mass: np.ndarray, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def nearest_massive(particles: Particles) -> tuple[np.ndarray, np.ndarray]:
     """For each particle, the nearest other particle with mass, and how far that is.
 
     Where there is none, the distance is infinite.
     """
+    mass, position = particles.mass, particles.position
     massive, everyone = np.flatnonzero(mass), np.arange(len(mass))
     tree = KDTree(position[massive], balanced_tree=False, compact_nodes=False)
     # In the tree's own order, each search finds its nodes in the cache.
@@ -27,14 +29,18 @@ def _nearest_massive(mass: np.ndarray, position: np.ndarray) -> tuple[np.ndarray
 
 
 def first_steps(
-    problem: Problem, acceleration: np.ndarray, jerk: np.ndarray, eta: float
+    problem: Problem,
+    neighbour: np.ndarray,
+    distance: np.ndarray,
+    acceleration: np.ndarray,
+    jerk: np.ndarray,
+    eta: float,
 ) -> np.ndarray:
     """A share of the least time in which a particle could cover the way to its neighbour.
 
     The customary |a| / |jerk| is infinite in a cold start, and zero at a centre of symmetry.
     """
     particles = problem.particles
-    neighbour, distance = _nearest_massive(particles.mass, particles.position)
     way = np.hypot(distance, problem.softening)
     speed = np.linalg.norm(particles.velocity[neighbour] - particles.velocity, axis=1)
     with np.errstate(all="ignore"):

@@ -104,15 +104,24 @@ class Control:
 
 
 class ForceKernel:
-    """The kernel on one device, with the arrays that it reads and writes."""
+    """The kernel on one device, with the arrays that it reads and writes.
+
+    The first `sources` particles in its packets pull: by default, all that have mass.
+    """
 
     def __init__(
-        self, device: Device, problem: Problem, tuning: Tuning | None = None, jerk: bool = True
+        self,
+        device: Device,
+        problem: Problem,
+        tuning: Tuning | None = None,
+        jerk: bool = True,
+        sources: int | None = None,
     ) -> None:
         check_double_precision(device)
         tuning = tuning or default_tuning(device.info, problem.precision, jerk, problem.mostly_far)
         count, lanes = len(problem.particles), vector_lanes(device, problem.real)
         self.device, self.problem, self.outputs = device, problem, 7 if jerk else 3
+        self.lanes = lanes
         near_only = problem.mostly_far and lanes == 1 and tuning.group > 1
         self.defines = kernel_defines(problem.precision, jerk, lanes, near_only)
         shape = {"GROUP": tuning.group, "TARGETS": tuning.targets, "UNROLL": tuning.unroll}
@@ -136,7 +145,7 @@ class ForceKernel:
             groups,
             tuning.group,
             self.packets,
-            np.int32(ceil_div(problem.massive, lanes)),
+            np.int32(ceil_div(problem.massive if sources is None else sources, lanes)),
             self.active,
             self.control.array,
             problem.kernel_softening2,

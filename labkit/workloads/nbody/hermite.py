@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -11,10 +12,11 @@ import numpy as np
 from labkit.errors import LabError
 from labkit.workloads.nbody import stepper as rows
 from labkit.workloads.nbody.encounters import Encounter, doubtful_step
-from labkit.workloads.nbody.first_steps import first_steps
+from labkit.workloads.nbody.first_steps import first_steps, nearest_massive
 from labkit.workloads.nbody.force import NOBODY, Tuning
 from labkit.workloads.nbody.problem import Problem
-from labkit.workloads.nbody.stepper import FEW, FewBodyStepper, Stepper
+from labkit.workloads.nbody.shared_stepper import SharedStepper
+from labkit.workloads.nbody.stepper import FEW, FewBodyStepper, LoneStepper
 from labkit.workloads.particles.gravity import Energy, energy
 from labkit.workloads.particles.progress import BlockProgress, steps_left
 from labkit.workloads.particles.run import Run, Where, check_eta
@@ -73,9 +75,8 @@ class Hermite(Run[BlockProgress]):
         self._problem = problem = Problem(particles, precision, softening, gravity)
         super().__init__(particles, max_steps, device, devices)
         group = self.device_group
-        self._stepper = (
-            FewBodyStepper(group, problem) if is_few else Stepper(group, problem, tuning)
-        )
+        kind = LoneStepper if group.size == 1 else SharedStepper
+        self._stepper = FewBodyStepper(group, problem) if is_few else kind(group, problem, tuning)
         self._state: np.ndarray | None = None
         self._pace_window = _PACE_WINDOW * max(math.sqrt(_SMALL_CLUSTER_ETA / self.eta), 1)
         # The kernels halt at a step below `min_step`, so no encounter passes between two looks.
@@ -143,14 +144,17 @@ class Hermite(Run[BlockProgress]):
         self._stepper.write_state(state)
         # A step that arrives at time 0 moves nothing, and leaves every particle with its force.
         self._stepper.set(now=-1, until=0, shortest=0, eta=self.eta, count=0, failed=NOBODY)
-        control = self._stepper.take(1)
+        with ThreadPoolExecutor(1) as meanwhile:
+            nearest = meanwhile.submit(nearest_massive, particles)
+            control = self._stepper.take(1)
         state = self._stepper.read_state()
         if control["failed"] != NOBODY:
             raise self._collapse(state, control["failed"], particles.time)
         acceleration, jerk = (
             problem.in_input_order(state[part].T) for part in (rows.ACCELERATION, rows.JERK)
         )
-        state[rows.STEP] = first_steps(problem, acceleration, jerk, self.eta)[problem.order]
+        steps = first_steps(problem, *nearest.result(), acceleration, jerk, self.eta)
+        state[rows.STEP] = steps[problem.order]
         self._stepper.write_state(state[rows.STEP : rows.STEP + 1], rows.STEP)
         self._state = state
         return state

@@ -1,9 +1,13 @@
-"""Block steps on a group of devices. The host queues them, and looks only now and then."""
+"""Block steps. The host queues them, and looks only now and then."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 
 from labkit.devices import Device
 from labkit.parallel import DeviceGroup
+from labkit.parallel.clock import Clock
 from labkit.rounding import ceil_div
 from labkit.workloads.nbody import resident
 from labkit.workloads.nbody.force import (
@@ -21,139 +25,106 @@ from labkit.workloads.particles.gravity import check_double_precision
 POSITION, VELOCITY, ACCELERATION, JERK = (slice(row, row + 3) for row in (0, 3, 6, 9))
 TIME, STEP, STEPS, MASS, FIELDS = range(12, 17)
 FEW = 16  # bodies: the most that FewBodyStepper takes
-# This many corrected particles are fetched with their count. More need a second trip.
-_USUAL_UPDATES = 256
 
 
-class _Member:
-    """One device's copy of the run, and its four launches."""
+class Member:
+    """One device's copy of the run. It finds the pull of the particles in `sources`."""
 
     def __init__(
-        self, device: Device, problem: Problem, tuning: Tuning | None, member: int, members: int
+        self, device: Device, problem: Problem, tuning: Tuning | None, sources: range, file: str
     ) -> None:
-        self.device = device
-        force = ForceKernel(device, problem, tuning)
-        self.control = force.control
-        count = len(problem.particles)
-        self.state = device.empty((FIELDS, count), np.float64)
-        self.updates = device.zeros((count + 1, FIELDS), np.float64)
-        self._fetched = np.empty((min(count, _USUAL_UPDATES) + 1, FIELDS))
-        group = PLAIN_GROUP if device.info.kind == "gpu" else 1
-        program = device.build("nbody_hermite.cl", force.defines | {"GROUP": group})
-        shared = self.state, np.int32(count), force.control.array
-        share = np.int32(member), np.int32(members)
-        units = device.info.limits.multiprocessors
-        self._launches = (
-            program["predict"].bind(
-                ceil_div(count, PLAIN_GROUP),
-                PLAIN_GROUP,
-                *shared,
-                *share,
-                force.packets,
-                force.active,
-            ),
-            force.launch,
-            program["correct"].bind(
-                2 * units, group, *shared, force.active, force.partial, self.updates
-            ),
+        self.device, count = device, len(problem.particles)
+        self.force = force = ForceKernel(device, problem, tuning, sources=len(sources))
+        self.control, self.state = force.control, device.empty((FIELDS, count), np.float64)
+        self.group = PLAIN_GROUP if device.info.kind == "gpu" else 1
+        self.program = device.build(file, force.defines | {"GROUP": self.group})
+        self.arguments = self.state, np.int32(count), force.control.array
+        self._predict = self.program["predict"].bind(
+            ceil_div(count, PLAIN_GROUP * force.lanes),
+            PLAIN_GROUP,
+            *(*self.arguments, np.int32(sources.start), np.int32(len(sources))),
+            *(force.packets, force.active),
         )
-        self.commit = program["commit"].bind(
-            units, group, *shared, self.updates, np.int32(problem.massive)
-        )
-        alone = members == 1 and tuning is None and resident.suits(force, problem)
-        self.resident = resident.ResidentSteps(force, problem, self.state) if alone else None
 
-    def correct_own_share(self) -> None:
-        for launch in self._launches:
-            launch()
-
-    def take_resident_steps(self, block_steps: int) -> int:
-        """Returns how many are left for the four launches alone."""
-        goal = self.control.last["block_steps"] + block_steps
-        while self.resident and block_steps:
-            if not self.resident.take(block_steps):
-                self.resident = None
-                break
-            control = self.control.read()
-            block_steps = int(goal - control["block_steps"])
-            if not block_steps or control["failed"] != NOBODY or control["now"] >= control["until"]:
-                return 0
-            self.correct_own_share()  # a large block
-            self.commit()
-            block_steps -= 1
-        return block_steps
-
-    def fetch_updates(self) -> None:
-        self.device.queue_read(self.updates, self._fetched)
-
-    def own_updates(self) -> np.ndarray:
-        """After `fetch_updates`."""
-        self.device.synchronize()
-        count = int(self._fetched[0, 0])
-        if count < len(self._fetched):
-            return self._fetched[1 : count + 1]
-        return self.device.download(self.updates, FIELDS, count * FIELDS).reshape(count, FIELDS)
+    def find_forces(self) -> None:
+        self._predict()
+        self.force.launch()
 
 
-class Stepper:
-    def __init__(self, device_group: DeviceGroup, problem: Problem, tuning: Tuning | None) -> None:
-        self._device_group = device_group
-        self._members = [
-            _Member(device, problem, tuning, member, device_group.size)
-            for device, member in zip(device_group.devices, device_group.members, strict=True)
-        ]
+class Stepper(ABC):
+    """Every member holds the whole state."""
+
+    def __init__(self, clock: Clock, members: Sequence[Member]) -> None:
+        self._clock, self._members = clock, members
 
     def write_state(self, state: np.ndarray, first_row: int = 0) -> None:
-        with self._device_group.clock.transferring():
+        with self._clock.transferring():
             for member in self._members:
-                member.device.write(member.state, state, first_row * state.shape[1])
+                member.device.queue_write(member.state, state, first_row * state.shape[1])
+            for member in self._members:
+                member.device.synchronize()
 
     def read_state(self) -> np.ndarray:
-        with self._device_group.clock.transferring():
+        with self._clock.transferring():
             return self._members[0].device.download(self._members[0].state)
 
     def set(self, **fields: float) -> None:
-        with self._device_group.clock.transferring():
+        with self._clock.transferring():
             for member in self._members:
                 member.control.read()
                 member.control.set(**fields)
 
     def take(self, block_steps: int) -> np.void:
         """Up to this many block steps, and then the run's Control."""
-        if self._device_group.size == 1:
-            self._take_alone(block_steps)
-        else:
-            self._take_together(block_steps)
-        with self._device_group.clock.transferring():
+        self._take(block_steps)
+        with self._clock.transferring():
             return self._members[0].control.read()
 
-    def _take_alone(self, block_steps: int) -> None:
-        (member,) = self._members
-        with self._device_group.clock.computing():
-            for _ in range(member.take_resident_steps(block_steps)):
-                member.correct_own_share()
-                member.commit()
+    @abstractmethod
+    def _take(self, block_steps: int) -> None: ...
 
-    def _take_together(self, block_steps: int) -> None:
-        clock = self._device_group.clock
-        for taken in range(block_steps):
-            with clock.computing():
-                for member in self._members:
-                    if taken:
-                        member.commit()
-                    member.correct_own_share()
-            with clock.transferring():
-                for member in self._members:
-                    member.fetch_updates()
-                pooled = self._device_group.concatenate([m.own_updates() for m in self._members])
-                message = np.vstack([np.full(FIELDS, len(pooled)), pooled])
-                for member in self._members:
-                    member.device.queue_write(member.updates, message)
-            if not len(pooled):
+
+class LoneStepper(Stepper):
+    def __init__(self, device_group: DeviceGroup, problem: Problem, tuning: Tuning | None) -> None:
+        (device,), massive = device_group.devices, problem.massive
+        member = Member(device, problem, tuning, range(massive), "nbody_hermite.cl")
+        super().__init__(device_group.clock, [member])
+        force, units = member.force, device.info.limits.multiprocessors
+        updates = device.zeros((len(problem.particles) + 1, FIELDS), np.float64)
+        self._correct = member.program["correct"].bind(
+            2 * units, member.group, *member.arguments, force.active, force.partial, updates
+        )
+        self._commit = member.program["commit"].bind(
+            units, member.group, *member.arguments, updates, np.int32(massive)
+        )
+        suits = tuning is None and resident.suits(force, problem)
+        self._resident = resident.ResidentSteps(force, problem, member.state) if suits else None
+
+    def _take(self, block_steps: int) -> None:
+        with self._clock.computing():
+            for _ in range(self._take_resident_steps(block_steps)):
+                self._queue_step()
+
+    def _queue_step(self) -> None:
+        self._members[0].find_forces()
+        self._correct()
+        self._commit()
+
+    def _take_resident_steps(self, block_steps: int) -> int:
+        """Returns how many are left for the four launches alone."""
+        held = self._members[0].control
+        goal = held.last["block_steps"] + block_steps
+        while self._resident and block_steps:
+            if not self._resident.take(block_steps):
+                self._resident = None
                 break
-        with clock.computing():
-            for member in self._members:
-                member.commit()
+            control = held.read()
+            block_steps = int(goal - control["block_steps"])
+            if not block_steps or control["failed"] != NOBODY or control["now"] >= control["until"]:
+                return 0
+            self._queue_step()  # a large block
+            block_steps -= 1
+        return block_steps
 
 
 class FewBodyStepper:

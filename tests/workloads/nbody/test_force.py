@@ -142,7 +142,7 @@ def test_the_kernels_build_as_cuda_without_spills_or_stray_doubles(precision):
     source = kernel_source("prelude.h") + kernel_source("nbody_resident.cu")
     ptx = compile_cuda(source, defines | resident.SHAPE, (9, 0))
     assert assemble(ptx, (9, 0)).resources["take_steps"].spill_bytes == 0
-    for file in "nbody_hermite.cl", "nbody_force.cl":
+    for file in "nbody_shared.cl", "nbody_force.cl":
         ptx = compile_cuda(kernel_source("prelude.h") + kernel_source(file), defines, (9, 0))
         assert not any(used.spill_bytes for used in assemble(ptx, (9, 0)).resources.values())
     force = ptx.split(".entry force")[1].split(".entry")[0]
