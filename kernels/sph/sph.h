@@ -12,6 +12,12 @@ typedef struct {
     int outcome, padding;
 } Parcel;
 
+// What a parcel is predicted to be at the end of the step.
+typedef struct ALIGNED {
+    double heat, support;
+    float vx, vy, vz;
+} Forecast;
+
 // The rest are in sorted order, with the tree's lengths and masses and the input's speeds.
 
 enum { DONE = 1, BISECTED = 2, UNSOLVED = 4 }; // bits of an outcome

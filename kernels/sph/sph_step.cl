@@ -15,7 +15,8 @@ INLINE void kick(Parcel *parcel, double dt) {
 }
 
 __kernel void kick_and_drift(__global Parcel *parcels, __global double *position, int count,
-                             double dt, double period_x, double period_y, double period_z) {
+                             double dt, double period_x, double period_y, double period_z,
+                             __global Forecast *forecasts) {
     int i = get_global_id(0);
     if (i >= count)
         return;
@@ -28,6 +29,11 @@ __kernel void kick_and_drift(__global Parcel *parcels, __global double *position
     }
     parcel.support *= exp(-parcel.squeeze * dt / 3);
     parcels[i] = parcel;
+    kick(&parcel, dt / 2);
+    Forecast forecast = {parcel.heat, parcel.support};
+    forecast.vx = parcel.velocity[0], forecast.vy = parcel.velocity[1];
+    forecast.vz = parcel.velocity[2];
+    forecasts[i] = forecast;
 }
 
 INLINE float distance_between(Point a, Point b) {
@@ -36,13 +42,13 @@ INLINE float distance_between(Point a, Point b) {
 }
 
 // With no earlier support, the first guess is the distance to a particle `along` the sorted order.
-__kernel void begin_searches(__global const Parcel *parcels, __global const int *order, int count,
-                             __global const Frame *frame, __global const Point *points, int along,
-                             float longest, __global Search *searches) {
+__kernel void begin_searches(__global const int *order, int end, __global const Frame *frame,
+                             __global const Forecast *forecasts, __global const Point *points,
+                             int count, int along, float longest, __global Search *searches) {
     int i = get_global_id(0);
-    if (i >= count)
+    if (i >= end)
         return;
-    float support = parcels[order[i]].support * frame->per_length;
+    float support = forecasts[order[i]].support * frame->per_length;
     if (support == 0)
         support =
             fmin(i >= along ? distance_between(points[i], points[i - along]) : longest,
@@ -63,21 +69,29 @@ __kernel void reach_groups(__global const Search *searches, int count, int ignor
     groups[at].box.reach = reach;
 }
 
-// For the leaves if `level` is negative, or else for that level's other nodes.
-__kernel void reach_nodes(__global const Search *searches, int count, int level,
-                          __global const Node *nodes, __global Box *boxes) {
-    int at = get_global_id(0);
-    if (at >= count)
-        return;
+#define REACHES __global const Search *searches, __global const Node *nodes, __global Box *boxes
+
+INLINE void reach_node(int at, REACHES) {
     Link link = nodes[at].link;
-    if (level != (is_leaf(link, at) ? -1 : link.level))
-        return;
     float reach = 0;
-    for (int i = link.first; level < 0 && i < link.end; i++)
+    for (int i = link.first; is_leaf(link, at) && i < link.end; i++)
         reach = fmax(reach, searches[i].support);
     for (int child = at + 1; child < link.next; child = nodes[child].link.next)
         reach = fmax(reach, boxes[child].reach);
     boxes[at].reach = reach;
+}
+
+// On a GPU: the leaves if `level` is negative, or else that level's other nodes.
+__kernel void reach_level(int count, int level, REACHES) {
+    int at = get_global_id(0);
+    if (at < count && level == (is_leaf(nodes[at].link, at) ? -1 : nodes[at].link.level))
+        reach_node(at, searches, nodes, boxes);
+}
+
+// On a CPU, one work-item goes backwards, and so meets children first.
+__kernel void reach_all(int count, REACHES) {
+    for (int at = count - 1; at >= 0; at--)
+        reach_node(at, searches, nodes, boxes);
 }
 
 INLINE double density_of(Search search, __global const Frame *frame) {
@@ -86,19 +100,17 @@ INLINE double density_of(Search search, __global const Frame *frame) {
 }
 
 // A point's size becomes its squared support, so that the force sum can pass it over unread.
-__kernel void find_pressures(__global const Parcel *parcels, __global const int *order, int count,
-                             __global const Frame *frame, __global const Search *searches,
-                             double dt, double a, double b, __global Point *points,
-                             __global Gas *gases) {
+__kernel void find_pressures(__global const int *order, int count, __global const Frame *frame,
+                             __global const Forecast *forecasts, __global const Search *searches,
+                             double a, double b, __global Point *points, __global Gas *gases) {
     int i = get_global_id(0);
     if (i >= count)
         return;
-    Parcel ahead = parcels[order[i]];
+    Forecast ahead = forecasts[order[i]];
     Search search = searches[i];
-    kick(&ahead, dt / 2);
     Pressure pressure = pressure_of(density_of(search, frame), ahead.heat, a, b);
     Gas gas;
-    gas.vx = ahead.velocity[0], gas.vy = ahead.velocity[1], gas.vz = ahead.velocity[2];
+    gas.vx = ahead.vx, gas.vy = ahead.vy, gas.vz = ahead.vz;
     gas.heat = ahead.heat, gas.push = pressure.push, gas.sound = pressure.sound;
     gas.per_support = 1 / search.support;
     gas.gradient = gas.per_support / (search.omega * search.weight);
@@ -107,14 +119,15 @@ __kernel void find_pressures(__global const Parcel *parcels, __global const int 
 }
 
 // `pull` turns gravity's fields into accelerations, and is zero without gravity. Velocities are
-// multiplied by `kept`, which is below 1 while a star relaxes.
-__kernel void finish_step(__global Parcel *parcels, __global const int *order, int count,
-                          __global const Frame *frame, __global const Search *searches,
-                          __global const Rates *all_rates, __global const float4 *fields,
-                          double pull, double softening, double dt, double kept,
-                          __global Status *status) {
+// multiplied by `kept`, which is below 1 while a star relaxes. This device has the parcels from
+// `first` up to `end`.
+__kernel void finish_step(__global const int *order, int count, __global const Frame *frame,
+                          __global Parcel *parcels, int first, int end,
+                          __global const Search *searches, __global const Rates *all_rates,
+                          __global const float4 *fields, double pull, double softening, double dt,
+                          double kept, __global Status *status) {
     int i = get_global_id(0);
-    if (i >= count)
+    if (i >= count || order[i] < first || order[i] >= end)
         return;
     Parcel parcel = parcels[order[i]];
     Search search = searches[i];

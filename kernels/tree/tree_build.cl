@@ -1,6 +1,7 @@
 // Builds the octree of tree.h from positions in double precision, in four stages: the root cell,
-// the keys (sorted by tree_sort.cl), the links, and the moments. A work-item takes one particle,
-// node or group. A cell with one child is left out, so N particles make fewer than 2N nodes.
+// the keys (sorted by tree_sort.cl or tree_sort_ranges.cl), the links, and the moments. A work-item
+// takes one particle, node or group, unless stated. A cell with one child is left out, so N
+// particles make fewer than 2N nodes.
 
 #include "tree.h"
 #include "tree_atomics.h"
@@ -48,16 +49,18 @@ INLINE Sums joined(__global const double *extents, int first, int end, int strid
     return sums;
 }
 
+// Work-items start `spacing` particles apart, and take every `stride`th of the next `span`. A bad
+// particle makes the mass NaN.
 __kernel void find_extents(__global const double *restrict position,
-                           __global const double *restrict mass, int count,
-                           __global double *restrict extents, __global Frame *restrict frame) {
+                           __global const double *restrict mass, int count, int spacing, int stride,
+                           int span, __global double *restrict extents) {
     Sums sums = no_sums();
-    for (int i = get_global_id(0); i < count; i += get_global_size(0)) {
+    int first = get_global_id(0) * spacing, end = min(first + span, count);
+    for (int i = first; i < end; i += stride) {
         double x = position[3 * i], y = position[3 * i + 1], z = position[3 * i + 2];
-        double extent[EXTENT] = {x, y, z, x, y, z, mass[i]};
+        bool valid = isfinite(x + y + z) && mass[i] >= 0;
+        double extent[EXTENT] = {x, y, z, x, y, z, valid ? mass[i] : NAN};
         add_extent(&sums, extent);
-        if (!isfinite(x + y + z + mass[i]) || mass[i] < 0)
-            frame->invalid = 1;
     }
     store_extent(sums, extents + EXTENT * get_global_id(0));
 }
@@ -91,14 +94,14 @@ INLINE Point in_tree_units(__global const double *position, int i, __global cons
                     (position[3 * i + 2] - frame->z) * frame->per_length);
 }
 
-// `afresh` starts from the input's order. Otherwise the order so far settles ties.
+// `afresh` starts from the input's order. Otherwise the order `so_far` settles ties.
 __kernel void make_keys(__global const double *position, int count, __global const Frame *frame,
-                        int fine, int afresh, __global int *order, __global ulong *keys) {
+                        int fine, int afresh, __global const int *so_far, __global ulong *keys,
+                        __global int *order) {
     int i = get_global_id(0);
     if (i >= count)
         return;
-    if (afresh)
-        order[i] = i;
+    order[i] = afresh ? i : so_far[i];
     keys[i] = key_word(in_tree_units(position, order[i], frame), fine);
 }
 
@@ -209,19 +212,18 @@ INLINE Box box_of(Sums sums) {
     return box;
 }
 
-// Sums the leaves if `level` is negative, or else that level's other nodes from their children.
-__kernel void sum_moments(__global const Point *points, int count, int level, float theta,
-                          __global Node *nodes, __global Spread *spreads, __global Box *boxes) {
-    int at = get_global_id(0);
-    if (at >= count)
-        return;
+#define MOMENTS                                                                                    \
+    __global const Point *points, float theta, __global Node *nodes, __global Spread *spreads,     \
+        __global Box *boxes
+#define SUM_NODE(at) sum_node(at, points, theta, nodes, spreads, boxes)
+
+// A leaf from its particles, or another node from its children.
+INLINE void sum_node(int at, MOMENTS) {
     Link link = nodes[at].link;
-    if (level != (is_leaf(link, at) ? -1 : link.level))
-        return;
     Point origin = points[link.first];
     Sums sums = no_sums();
     Spread spread = {0};
-    for (int i = link.first; level < 0 && i < link.end; i++) {
+    for (int i = link.first; is_leaf(link, at) && i < link.end; i++) {
         add_part(&sums, origin, points[i], spread);
         add_box(&sums, points[i], 0, 0, 0);
     }
@@ -249,6 +251,37 @@ __kernel void sum_moments(__global const Point *points, int count, int level, fl
     float within = theta > 0 ? size / theta + sqrt(dx * dx + dy * dy + dz * dz) : INFINITY;
     centre.mass = sums.mass, centre.size = within * within;
     nodes[at].centre = centre, spreads[at] = spread, boxes[at] = box;
+}
+
+// On a GPU: the leaves if `level` is negative, or else that level's other nodes.
+__kernel void sum_level(int count, int level, MOMENTS) {
+    int at = get_global_id(0);
+    if (at < count && level == (is_leaf(nodes[at].link, at) ? -1 : nodes[at].link.level))
+        SUM_NODE(at);
+}
+
+// On a CPU, a work-item goes backwards through a run of the nodes, and so meets children first. A
+// node whose children reach past the run is left to `sum_the_rest`, with a negative mass.
+__kernel void sum_runs_of_nodes(int first, int count, MOMENTS) {
+    long run = get_global_id(0), runs = get_global_size(0);
+    int start = first + count * run / runs, end = first + count * (run + 1) / runs;
+    for (int at = end - 1; at >= start; at--)
+        if (nodes[at].link.next <= end)
+            SUM_NODE(at);
+        else
+            nodes[at].centre.mass = -1;
+}
+
+// Those that are left are the ancestors of each run's first node, so one work-item finds them soon.
+__kernel void sum_the_rest(int count, MOMENTS) {
+    int waiting[LEVELS], depth = 0;
+    for (int at = 0; at < count || depth > 0;)
+        if (depth > 0 && nodes[waiting[depth - 1]].link.next <= at)
+            SUM_NODE(waiting[--depth]);
+        else if (nodes[at].centre.mass < 0)
+            waiting[depth++] = at++;
+        else
+            at = nodes[at].link.next;
 }
 
 // The groups: the largest cells of at most `size` particles. Cells are halved one axis at a time

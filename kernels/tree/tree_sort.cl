@@ -1,6 +1,6 @@
-// A prefix sum, and a stable radix sort of 64-bit keys that carry an index, eight bits to a pass.
-// A work-group takes one run of the input, WIDTH (or SCAN_WIDTH) items at a time; both are 1 on a
-// CPU. Traffic of a pass, for each key: 8 bytes to count, and 24 to move.
+// A prefix sum, and for GPUs a stable radix sort of 64-bit keys that carry an index, eight bits to
+// a pass. A work-group takes one run of the input, WIDTH (or SCAN_WIDTH) items at a time. Traffic
+// of a pass, for each key: 8 bytes to count, and 24 to move.
 
 #define DIGITS 256
 
@@ -60,42 +60,20 @@ __kernel void count_digits(__global const ulong *restrict keys, int count, int r
     for (int digit = item; digit < DIGITS; digit += WIDTH)
         seen[digit] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int i = first + item; i < end; i += WIDTH) {
-        int digit = (keys[i] >> shift) % DIGITS;
-        if (WIDTH == 1)
-            seen[digit]++;
-        else
-            atomic_inc(seen + digit);
-    }
+    for (int i = first + item; i < end; i += WIDTH)
+        atomic_inc(seen + (keys[i] >> shift) % DIGITS);
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int digit = item; digit < DIGITS; digit += WIDTH)
         table[digit * get_num_groups(0) + get_group_id(0)] = seen[digit];
 }
 
-#define MOVE_PARAMETERS                                                                            \
-    __global const ulong *restrict keys, __global const int *restrict order, int count, int run,   \
-        int shift, __global const int *restrict table, __global ulong *restrict moved_keys,        \
-        __global int *restrict moved_order
-
-#if WIDTH == 1
-
-__kernel void move_keys(MOVE_PARAMETERS) {
-    int places[DIGITS], first = get_group_id(0) * run;
-    for (int digit = 0; digit < DIGITS; digit++)
-        places[digit] = table[digit * get_num_groups(0) + get_group_id(0)];
-    for (int i = first; i < min(first + run, count); i++) {
-        int place = places[(keys[i] >> shift) % DIGITS]++;
-        moved_keys[place] = keys[i], moved_order[place] = order[i];
-    }
-}
-
-#else
-
 #define SHARE (DIGITS / WIDTH)
 
 // A run, which is RUN long, is put in order in local memory first. Then the keys of one digit are
 // written together.
-__kernel void move_keys(MOVE_PARAMETERS) {
+__kernel void move_keys(__global const ulong *restrict keys, __global const int *restrict order,
+                        int count, int run, int shift, __global const int *restrict table,
+                        __global ulong *restrict moved_keys, __global int *restrict moved_order) {
     __local ulong held_keys[RUN];
     __local int held_order[RUN], places[DIGITS], offsets[DIGITS], each[WIDTH];
     int item = get_local_id(0), first = get_group_id(0) * RUN, end = min(first + RUN, count);
@@ -141,5 +119,3 @@ __kernel void move_keys(MOVE_PARAMETERS) {
         moved_keys[place] = held_keys[at], moved_order[place] = held_order[at];
     }
 }
-
-#endif

@@ -7,7 +7,7 @@ import numpy as np
 
 from labkit.devices import Array, Device, DeviceInfo
 from labkit.errors import LabError
-from labkit.rounding import ceil_div
+from labkit.parallel.clock import Exchange
 from labkit.workloads.particles.gravity import check_constants
 from labkit.workloads.tree.layout import WARP, dealt, over
 from labkit.workloads.tree.octree import Octree
@@ -120,7 +120,7 @@ class Gravity:
     def build(self) -> None:
         self.tree_devices.together("build", (tree.build() for tree in self.trees))
 
-    def walk(self, potential: bool = False) -> None:
+    def walk(self, potential: bool = False, meanwhile: Exchange | None = None) -> None:
         if self.law.softening == 0 and (pair := self.trees[0].coincident_pair()):
             raise LabError(
                 "{} and {} coincide (to within 1e-14 of the system's size), so the force between "
@@ -129,7 +129,10 @@ class Gravity:
                 )
             )
         devices = self.tree_devices
-        with devices.shared_out("gravity", self.groups[0]) as shares, devices.working("gravity"):
+        with (
+            devices.shared_out("gravity", self.groups[0]) as shares,
+            devices.working("gravity", meanwhile),
+        ):
             for member, share in enumerate(shares):
                 self._launch(member, share.groups, potential)
         devices.exchange(shares, self.fields)
@@ -184,7 +187,7 @@ class Gravity:
             self._tallies[member] = device.empty((groups.size, 2), np.int32)
         terms = {"QUADRUPOLE": self.law.quadrupole, "POTENTIAL": potential, "BLOCK": block}
         device.build(file, shape | terms)["walk"](
-            max(ceil_div(len(share) * shape["WIDTH"], block), 1),
+            self.groups[member].blocks(shape["WIDTH"], block),
             block,
             *(tree.nodes, tree.spreads, tree.points, groups),
             *(np.int32(share.start), np.int32(share.stop)),

@@ -1,12 +1,14 @@
 """The structs of kernels/tree.h, and how its kernels are launched."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from labkit.devices import Device, Kernel, Launch
 from labkit.devices.device import Argument
 from labkit.errors import LabError
+from labkit.parallel import even_shares
 from labkit.parallel.pooling import Part
 from labkit.rounding import ceil_div
 
@@ -35,6 +37,25 @@ GROUP = np.dtype([("box", BOX), ("first", "i4"), ("end", "i4"), ("padding", "i4"
 # several devices can all be given their work before any is waited for. It yields its parts
 # of the arrays that the devices must pool first, if there are any.
 Stages = Iterator[Sequence[Part]]
+
+
+@dataclass(frozen=True)
+class Builder:
+    """A device's place among those that divide the building of one tree."""
+
+    member: int
+    members: int
+
+    def share(self, count: int) -> range:
+        return even_shares(count, self.members)[self.member]
+
+
+ALONE = Builder(0, 1)
+
+
+def with_room(count: int) -> int:
+    """So that a tree that grows a little from step to step keeps its arrays."""
+    return count + count // 16
 
 
 def finish(stages: Stages) -> None:

@@ -10,10 +10,11 @@ import numpy as np
 
 from labkit.devices import Array
 from labkit.parallel.balance import Balance
+from labkit.parallel.clock import Exchange
 from labkit.parallel.pooling import Part, Pooling
 from labkit.workloads.particles.run import Where, as_device_group
-from labkit.workloads.tree.layout import Stages
-from labkit.workloads.tree.octree import ALONE, Builder, Groups
+from labkit.workloads.tree.groups import Groups
+from labkit.workloads.tree.layout import ALONE, Builder, Stages
 
 # By estimate, with fewer particles a divided build's exchanges cost more than the work they save.
 WORTH_DIVIDING = 2**16
@@ -25,6 +26,11 @@ class Share:
 
     groups: range
     particles: range
+
+
+def _parts(shares: Sequence[Share], arrays: Sequence[Sequence[Array]]) -> list[list[Part]]:
+    each_device = zip(shares, *arrays, strict=True)
+    return [[Part(array, share.particles) for array in own] for share, *own in each_device]
 
 
 class TreeDevices:
@@ -48,9 +54,9 @@ class TreeDevices:
         return [ALONE for _ in group.members]
 
     @contextmanager
-    def working(self, phase: str) -> Iterator[None]:
-        """Queue kernels inside this. Leaving it waits for them."""
-        with self._timing(phase), self.device_group.clock.computing():
+    def working(self, phase: str, meanwhile: Exchange | None = None) -> Iterator[None]:
+        """Queue kernels inside this. Leaving it finishes `meanwhile`, and waits for them."""
+        with self._timing(phase), self.device_group.clock.computing(meanwhile):
             yield
 
     def together(self, phase: str, each_device: Iterable[Stages]) -> None:
@@ -60,7 +66,7 @@ class TreeDevices:
                 yielded = [(stages, next(stages, None)) for stages in running]
             running = [stages for stages, parts in yielded if parts is not None]
             if to_pool := [parts for _, parts in yielded if parts]:
-                self._pool(to_pool)
+                self.pool(to_pool)
 
     @contextmanager
     def shared_out(self, phase: str, groups: Groups) -> Iterator[list[Share]]:
@@ -80,10 +86,16 @@ class TreeDevices:
     def exchange(self, shares: Sequence[Share], *arrays: Sequence[Array]) -> None:
         """Each device has written its share of its copy of each array. Give every one the rest."""
         if self.device_group.size > 1:
-            each_device = zip(shares, *arrays, strict=True)
-            self._pool([[Part(a, share.particles) for a in own] for share, *own in each_device])
+            self.pool(_parts(shares, arrays))
 
-    def _pool(self, each_device: Sequence[Sequence[Part]]) -> None:
+    def begin_exchange(self, shares: Sequence[Share], *arrays: Sequence[Array]) -> Exchange | None:
+        """The same, but `working` finishes it, with kernels that use none of the arrays."""
+        if self.device_group.size == 1:
+            return None
+        with self._timing("exchange"):
+            return self._pooling.begin(_parts(shares, arrays))
+
+    def pool(self, each_device: Sequence[Sequence[Part]]) -> None:
         with self._timing("exchange"):
             self._pooling.pool(each_device)
 

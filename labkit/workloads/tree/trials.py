@@ -8,7 +8,13 @@ from labkit.workloads import device_counts
 from labkit.workloads.tree.gravity import default_tuning
 from labkit.workloads.tree.tree_devices import TreeDevices
 
-TREE_FILES = ("tree_walk.cl", "tree_walk_warp.cl", "tree_build.cl", "tree_sort.cl")
+TREE_FILES = (
+    "tree_walk.cl",
+    "tree_walk_warp.cl",
+    "tree_build.cl",
+    "tree_sort.cl",
+    "tree_sort_ranges.cl",
+)
 
 
 def block_parameter(device: DeviceInfo, swept: tuple[int, ...] | None = None) -> Parameter:

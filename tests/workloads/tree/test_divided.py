@@ -17,6 +17,8 @@ from labkit.parallel import open_device_group
 from labkit.workloads.particles import Particles, plummer
 from labkit.workloads.sph import Sph
 from labkit.workloads.tree import Leapfrog, accelerations, potentials, tree_devices
+from labkit.workloads.tree.layout import Builder
+from labkit.workloads.tree.sorting import Sort
 
 pytestmark = pytest.mark.slow
 
@@ -68,8 +70,25 @@ def test_each_device_takes_only_its_own_particles_into_the_tree(cpu):
         for device in group.devices:
             watching.enter_context(device.observed(count))
         accelerations(sphere.position, sphere.mass, device=group)
-    divided = "make_keys", "gather", "count_nodes", "mark_groups", "link_nodes"
-    assert [items[name] for name in divided] == [8192] * 5
+    for name in "make_keys", "gather", "find_ties", "count_nodes", "mark_groups", "link_nodes":
+        assert 8192 <= items[name] < 8192 + 4 * 128  # each rounds its share up to whole blocks
+
+
+@given(st.integers(1, 9000), st.integers(2, 6), st.integers(1, 64), st.integers(0, 2**32))
+def test_builders_sort_ranges_that_follow_on_and_are_nearly_equal(cpu, count, members, bits, seed):
+    keys = np.random.default_rng(seed).integers(0, 2**bits, count, np.uint64)
+    parts = []
+    for member in range(members):
+        arrays = [cpu.empty(count, kind) for kind in (np.uint64, np.int32, np.uint64)]
+        sort = Sort(cpu, *arrays, Builder(member, members))
+        for array, values in zip(sort.given, (keys, np.arange(count)), strict=True):
+            cpu.write(array, values)
+        sort.queue()
+        cpu.synchronize()
+        parts.append(cpu.download(arrays[1], sort.own.start, len(sort.own)))
+    np.testing.assert_array_equal(np.concatenate(parts), np.argsort(keys, kind="stable"))
+    if bits > 20:
+        assert max(map(len, parts)) <= 1.2 * count / members + 2
 
 
 def test_bad_particles_are_named_whichever_device_has_them(cpu):

@@ -12,16 +12,18 @@ from labkit.workloads.particles import plummer
 from labkit.workloads.tree import anatomy
 from labkit.workloads.tree.fields import built
 from labkit.workloads.tree.gravity import Law
-from labkit.workloads.tree.sorting import scan_launches, sort_launches
+from labkit.workloads.tree.sorting import Sort, scan_launches
 from labkit.workloads.tree.tree_devices import TreeDevices
 
 
 def assert_sorts(device, count):
     random = np.random.default_rng(count)
     keys = random.choice(random.integers(0, 2**64, count // 3 + 1, np.uint64), count)
-    arrays = device.upload(keys), device.upload(np.arange(count, dtype=np.int32))
-    for launch in sort_launches(device, *arrays, device.empty(count, np.uint64)):
-        launch()
+    arrays = [device.empty(count, kind) for kind in (np.uint64, np.int32, np.uint64)]
+    sort = Sort(device, *arrays)
+    for array, values in zip(sort.given, (keys, np.arange(count)), strict=True):
+        device.write(array, values)
+    sort.queue()
     np.testing.assert_array_equal(device.download(arrays[1]), np.argsort(keys, kind="stable"))
 
 
