@@ -126,11 +126,11 @@ __kernel void GROUP_SIZE(COLUMNS, 1, 1)
     }
 }
 
-// As `swap_rows` and then `solve_rows`, for at most HELD rows that lie within the columns. Those to
-// the left of the rows' own are only swapped. A group has 2 * HELD work-items.
+// As `swap_rows` and then `solve_rows`, for at most HELD rows that lie within the columns. Only the
+// columns from `bottom` up to `solved` are solved. A group has 2 * HELD work-items.
 __kernel void GROUP_SIZE(2 * HELD, 1, 1)
     swap_and_solve(__global REAL *matrix, int n, __global const int *pivots, int top, int bottom,
-                   int left, int right) {
+                   int left, int right, int solved) {
     __local REAL lower[HELD][HELD + 2] __attribute__((aligned(16)));
     __local int chunk[HELD], origins[2 * HELD]; // of the rows' own entries, and of their partners'
     const int item = get_local_id(0), count = bottom - top, own = item % HELD;
@@ -164,7 +164,7 @@ __kernel void GROUP_SIZE(2 * HELD, 1, 1)
     for (int i = 0; i < HELD; i++)
         if (i < count && chunk[i] >= bottom)
             AT(chunk[i], column) = displaced[i];
-    if (column >= bottom)
+    if (column >= bottom && column < solved)
 #pragma unroll
         for (int j = 0; j < HELD; j++)
 #pragma unroll

@@ -354,8 +354,8 @@ class MixedGpuExperiment(_Mixed):
     _USUAL_SIDE = 16_384
 
     def sources(self) -> Mapping[str, str]:
-        halves = kernel_sources("lu_halves.cl") | _python("gpu/tensor_cores")
-        return {**halves, **super().sources(), **GpuExperiment().sources()}
+        own = kernel_sources("lu_halves.cl", "lu_scaling.cl") | _python("gpu/tensor_cores")
+        return {**own, **super().sources(), **GpuExperiment().sources()}
 
 
 class OverheadExperiment(_OnCpu):

@@ -113,9 +113,14 @@ class MixedProblem(HplProblem):
 
     attempt = Attempt(0)  # from the last solve in mixed precision
 
+    def __init__(self, n: int, settings: Settings) -> None:
+        super().__init__(n, settings)
+        device = settings.gpu.id if settings.gpu else "cpu"
+        self.mixed_settings = choose(n, device=device, mixed=True)
+
     def solve_mixed(self) -> np.ndarray:
         self.factors, self.attempt = None, Attempt(0)  # frees the last single-precision factors
-        self.attempt = try_mixed(self.local, self.b, self.settings, check_rank=False)
+        self.attempt = try_mixed(self.local, self.b, self.mixed_settings, check_rank=False)
         return self.solve() if self.attempt.x is None else self.attempt.x
 
 

@@ -1,12 +1,13 @@
 """Mixed precision: factor in single precision, and refine the solution to double precision."""
 
 import math
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from labkit.devices import open_device
 from labkit.workloads.lu.cpu.run import factor_on_cpu, serial_blas
 from labkit.workloads.lu.factors import Factors
 from labkit.workloads.lu.refinement import refine
@@ -44,14 +45,9 @@ def try_mixed(a: Any, b: np.ndarray, settings: Settings, check_rank: bool = True
     """
     if not len(a):
         return Attempt(0, None, b.astype(a.dtype), factor_on_cpu(a, settings))
-    if settings.gpu and isinstance(a, np.ndarray):
-        from labkit.workloads.lu.gpu.run import empty_matrix
-
-        on_host, a = np.asfortranarray(a), empty_matrix(len(a), a.dtype, settings)
-        a.set(on_host)
     # BLAS's own threads would spin on after each product, and take cores from the workers.
     with serial_blas(), ThreadPoolExecutor(settings.workers) as threads, np.errstate(all="ignore"):
-        matrix = ScaledMatrix(a, threads)
+        matrix = _scaled(a, settings, threads)
         if not math.isfinite(matrix.original_norm + matrix.norm):
             return Attempt(0, "the matrix's norm is not finite")
         factors = _factor_in_single(matrix, a.dtype, settings)
@@ -71,6 +67,18 @@ def try_mixed(a: Any, b: np.ndarray, settings: Settings, check_rank: bool = True
         if check_rank and not system.solves_a_random_vector():
             return Attempt(iterations, "the matrix is too nearly singular for refinement")
         return Attempt(iterations, None, x.reshape(b.shape), factors)
+
+
+def _scaled(a: Any, settings: Settings, threads: Executor) -> ScaledMatrix:
+    if not settings.gpu:
+        return ScaledMatrix(a, threads)
+    from labkit.workloads.lu.gpu.run import empty_matrix
+    from labkit.workloads.lu.gpu.scaled_matrix import GpuScaledMatrix
+
+    if isinstance(a, np.ndarray):
+        on_host, a = np.asfortranarray(a), empty_matrix(len(a), a.dtype, settings)
+        a.set(on_host)
+    return GpuScaledMatrix(open_device(settings.gpu), a, threads)
 
 
 def _factor_in_single(matrix: ScaledMatrix, dtype: np.dtype, settings: Settings) -> Factors:

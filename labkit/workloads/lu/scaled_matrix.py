@@ -1,4 +1,4 @@
-"""A NumPy or CuPy matrix, with its rows and columns scaled to suit single precision.
+"""A matrix, with its rows and columns scaled to suit single precision.
 
 Every scale is a power of two, so scaling rounds nothing. Vectors are always in main memory.
 """
@@ -36,6 +36,7 @@ class ScaledMatrix:
     """diag(`rows`) A diag(`columns`), which is never stored in double precision.
 
     `norm` is its ∞-norm, and `original_norm` is A's. It is `even` if one scale serves all of A.
+    A CuPy matrix needs `gpu.scaled_matrix.GpuScaledMatrix`.
     """
 
     def __init__(self, a: Any, threads: Executor) -> None:
@@ -75,8 +76,7 @@ class ScaledMatrix:
 
     def round_into(self, out: Any) -> None:
         """Write it into a column-major array of a lower precision, in the same memory as A."""
-        rows, columns = (matrices.beside(self._a, each) for each in (self.rows, self.columns))
-        rows_only = (self.columns == 1).all()
+        rows, columns, rows_only = self.rows, self.columns, (self.columns == 1).all()
 
         def write(band: slice) -> None:
             for piece in self._pieces(band):
@@ -89,7 +89,7 @@ class ScaledMatrix:
 
     def _sums(self) -> tuple[np.ndarray, np.ndarray]:
         """Of the magnitudes in each row and in each column, with the scales as they are now."""
-        rows, columns = (matrices.beside(self._a, each) for each in (self.rows, self.columns))
+        rows, columns = self.rows, self.columns
         column_sums = np.zeros_like(columns)
 
         def add_up(band: slice) -> Any:
@@ -100,8 +100,7 @@ class ScaledMatrix:
                 column_sums[piece] = sizes @ rows
             return row_sums
 
-        sums = sum(self._in_bands(add_up)) * rows, column_sums * columns
-        return sums if self._on_cpu else (sums[0].get(), sums[1].get())
+        return sum(self._in_bands(add_up)) * rows, column_sums * columns
 
     def _in_bands(self, work: Callable[[slice], Any]) -> list[Any]:
         n = len(self._a)

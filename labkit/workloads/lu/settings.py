@@ -21,6 +21,7 @@ CPU_INNER, GPU_INNER = 16, 32
 """The default widths of an inner block. On a GPU it is also the greatest."""
 GPU_SMALL = 4096
 """Up to this n, a GPU's time goes on launches and on pivots, and not on arithmetic."""
+_WIDEST_TILE = 1024
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def default_tile(n: int, on_gpu: bool = False) -> int:
     It does not depend on the workers, so that neither do the last digits of the result.
     """
     if on_gpu:
-        return 256 if n < 6000 else 512 if n < 24_000 else 1024
+        return 256 if n < 6000 else 512 if n < 24_000 else _WIDEST_TILE
     return 96 if n < 2000 else 192 if n < 10_000 else 384
 
 
@@ -98,6 +99,8 @@ def choose(
     if tile is None:
         one_panel = gpu and panel != "cpu" and n <= GPU_SMALL
         tile = n if one_panel else default_tile(n, bool(gpu))
+        if gpu and mixed and tile == _WIDEST_TILE and panel != "cpu":
+            tile *= 2  # tensor cores need a deeper product to run at full speed
     tile = _positive("tile", tile)
     tile = min(tile, max(n, 1))
     usual = GPU_INNER if gpu and panel != "cpu" else CPU_INNER

@@ -61,11 +61,12 @@ def test_swapping_and_solving_at_once_is_lapacks_two_steps(device, top, count, l
     for row in range(top, bottom):
         expected[np.ix_([row, pivots[row]], others)] = expected[np.ix_([pivots[row], row], others)]
     rows = slice(top, bottom)
-    expected[rows, bottom:right] = scipy.linalg.solve_triangular(
-        a[rows, rows], expected[rows, bottom:right], lower=True, unit_diagonal=True
+    solved = int(rng.integers(bottom + 1, right + 1))
+    expected[rows, bottom:solved] = scipy.linalg.solve_triangular(
+        a[rows, rows], expected[rows, bottom:solved], lower=True, unit_diagonal=True
     )
     kernel = device.build("lu_rows.cl", constants(a.dtype))["swap_and_solve"]
-    there, places = device.upload(a), map(np.int32, (top, bottom, left, right))
+    there, places = device.upload(a), map(np.int32, (top, bottom, left, right, solved))
     kernel(3, 64, there, np.int32(n), device.upload(pivots), *places)
     np.testing.assert_allclose(device.download(there), expected, atol=1e-9)
 
@@ -91,10 +92,12 @@ def test_the_machine_code_of_older_cards_gives_scipys_factors(monkeypatch):
         (1543, None, None, "auto"),
     ],
 )
-@pytest.mark.parametrize("way", ["small", "without clusters", "large"])
+@pytest.mark.parametrize("way", ["small", "without clusters", "large", "large, then small"])
 def test_pivots_and_factors_are_scipys(n, tile, inner, batch, way, monkeypatch):
     if way == "large":
         monkeypatch.setattr("labkit.workloads.lu.gpu.kernel.GPU_SMALL", 0)
+    if way == "large, then small":
+        monkeypatch.setattr("labkit.workloads.lu.gpu.kernel.GPU_SMALL", n // 2)
     if way == "without clusters":
         monkeypatch.setattr("labkit.workloads.lu.gpu.kernel._FIRST_WITH_CLUSTERS", (99, 0))
     a = random(n)

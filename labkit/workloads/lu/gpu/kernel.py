@@ -16,7 +16,9 @@ _PANEL_THREADS, _WARP = 512, 32
 _CLUSTER, _FIRST_WITH_CLUSTERS = GPU_SMALL // _PANEL_THREADS, (9, 0)
 _SIDE, _MOVERS, _COLUMNS, _SOLVED_ROWS = 32, 256, 64, 128
 _LETTER_BYTES = 16
+_int32 = functools.cache(np.int32)  # looking one up is quicker than making it
 _C_TYPES = {"float32": "float", "float64": "double"}
+_SIGNS = {name: (np.full(1, -1, name), np.ones(1, name)) for name in _C_TYPES}
 
 
 def row_constants(dtype: np.dtype) -> dict[str, object]:
@@ -60,19 +62,21 @@ class GpuWorkspace:
             raise LaunchError(f"{device.info.name} takes n up to {most:,}. Use --device cpu.")
         self.inner = min(settings.inner, GPU_INNER // narrowing)
         self._block_rows = narrowing * _PANEL_THREADS
-        self._small, capability = self.n <= GPU_SMALL, device.info.limits.compute_capability
-        self._clustered = (
-            self._small and narrowing == 1 and (capability or ()) >= _FIRST_WITH_CLUSTERS
+        capability = device.info.limits.compute_capability or ()
+        has_clusters = narrowing == 1 and capability >= _FIRST_WITH_CLUSTERS
+        self._cluster_rows = GPU_SMALL * has_clusters
+        self._panel = functools.cache(
+            lambda clustered: device.build(
+                "lu_panel.cu", panel_constants(dtype, narrowing, settings.pivoting, clustered)
+            )["factor_block"]
         )
-        constants = panel_constants(dtype, narrowing, settings.pivoting, self._clustered)
-        self._panel = device.build("lu_panel.cu", constants)
         self._rows = device.build("lu_rows.cl", row_constants(dtype))
+        self._signs = [sign.ctypes.data for sign in _SIGNS[dtype.name]]
         self._gemm = cublas.dgemm if dtype == np.float64 else cublas.sgemm
-        self._signs = np.array([-1, 1], dtype)
 
         self.pivots = device.zeros(self.n, np.int32).handle
         self._boxes = self._stalled = self.pivots  # a cluster uses neither
-        if not self._clustered:
+        if self.n > self._cluster_rows:
             letters = multiprocessors, 2, GPU_INNER, _LETTER_BYTES
             self._boxes = device.zeros(letters, np.uint8).handle
             self._stalled = device.zeros(1, np.int32).handle
@@ -95,7 +99,7 @@ class GpuWorkspace:
             self._swap(top, bottom, 0, bottom)
 
     def check_finished(self) -> None:
-        if not self._clustered and self._stalled.get()[0]:
+        if self.n > self._cluster_rows and self._stalled.get()[0]:
             raise LaunchError(
                 f"the panel's thread blocks could not all run at once on {self.device.info.name}. "
                 "If this process has only a share of the GPU, use --panel cpu."
@@ -111,35 +115,40 @@ class GpuWorkspace:
         return int(self.matrix.data.ptr + (row * self.n + column) * self.matrix.itemsize)
 
     def factor_panel(self, left: int, right: int) -> None:
-        follow = self._update_all if self._small else self._catch_up
-        for start in range(left, right, self.inner):
-            stop, rows = min(start + self.inner, right), self.n - start
-            if self._clustered:
-                blocks, threads = _CLUSTER, _WARP * ceil_div(rows, _CLUSTER * _WARP)
-            else:
-                blocks, threads = ceil_div(rows, self._block_rows), _PANEL_THREADS
-            place = (self.matrix, self.n, start, stop - start)
-            shared = (self.pivots, self._boxes, self._stalled)
-            _launch(self._panel["factor_block"], (blocks,), threads, *place, *shared)
-            follow(start, stop, left, right)
+        """A small matrix's inner block updates the rest at once, which takes the fewest launches.
 
-    def _update_all(self, start: int, stop: int, left: int, right: int) -> None:
-        """The rest of the panel, from one inner block. That takes the fewest launches."""
-        if columns := right - left - (stop - start):
-            arguments = (self.matrix, self.n, self.pivots, start, stop, left, right)
+        A large one's goes as `panel.catch_up` does, by halves, which moves the fewest bytes.
+        """
+        for done, start in enumerate(range(left, right, self.inner), 1):
+            stop = min(start + self.inner, right)
+            self._factor_block(start, stop)
+            reach = (done & -done) * self.inner
+            top, end = stop - reach, min(stop + reach, right)
+            if self.n <= GPU_SMALL:
+                top, end = start, right
+            if stop == right or top == start:
+                self._swap_and_solve(start, stop, left, right, end)
+            else:
+                self._swap(start, stop, left, right)
+                self._solve(top, stop, stop, end)
+            if stop < right:
+                self._subtract(top, stop, self.n, stop, end)
+
+    def _factor_block(self, start: int, stop: int) -> None:
+        rows = self.n - start
+        if clustered := rows <= self._cluster_rows:
+            blocks, threads = _CLUSTER, _WARP * ceil_div(rows, _CLUSTER * _WARP)
+        else:
+            blocks, threads = ceil_div(rows, self._block_rows), _PANEL_THREADS
+        place = (self.matrix, self.n, start, stop - start)
+        shared = (self.pivots, self._boxes, self._stalled)
+        _launch(self._panel(clustered), (blocks,), threads, *place, *shared)
+
+    def _swap_and_solve(self, top: int, bottom: int, left: int, right: int, solved: int) -> None:
+        if columns := right - left - (bottom - top):
+            arguments = (self.matrix, self.n, self.pivots, top, bottom, left, right, solved)
             group = 2 * GPU_INNER
             _launch(self._rows["swap_and_solve"], (ceil_div(columns, group),), group, *arguments)
-        if stop < right:
-            self._subtract(start, stop, self.n, stop, right)
-
-    def _catch_up(self, start: int, stop: int, left: int, right: int) -> None:
-        """As `panel.catch_up`, a recursion that halves the panel. That moves the fewest bytes."""
-        self._swap(start, stop, left, right)
-        if stop < right:
-            done = (stop - left) // self.inner
-            reach = (done & -done) * self.inner
-            self._solve(stop - reach, stop, stop, min(stop + reach, right))
-            self._subtract(stop - reach, stop, self.n, stop, min(stop + reach, right))
 
     def _swap(self, top: int, bottom: int, left: int, right: int) -> None:
         columns = right - left - (bottom - top if left <= top else 0)
@@ -159,17 +168,17 @@ class GpuWorkspace:
 
     def _subtract(self, top: int, middle: int, bottom: int, left: int, right: int) -> None:
         """Update rows middle to bottom, from U's rows top to middle. cuBLAS sees the transpose."""
-        n, minus = self.n, self._signs.ctypes.data
+        n, (minus, plus) = self.n, self._signs
         self._gemm(
             blas_handle(self.device, cupy.cuda.get_current_stream().ptr),
             *(cublas.CUBLAS_OP_N, cublas.CUBLAS_OP_N, right - left, bottom - middle, middle - top),
             *(minus, self.address(top, left), n, self.address(middle, top), n),
-            *(minus + self._signs.itemsize, self.address(middle, left), n),
+            *(plus, self.address(middle, left), n),
         )
 
 
 def _launch(kernel: Any, grid: tuple[int, ...], threads: int, *arguments: Any) -> None:
     """Straight to CuPy, on the current stream: a panel's launches are only microseconds apart."""
     kernel.function(
-        grid, (threads,), tuple(np.int32(a) if type(a) is int else a for a in arguments)
+        grid, (threads,), tuple([_int32(a) if type(a) is int else a for a in arguments])
     )

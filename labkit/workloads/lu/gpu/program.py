@@ -1,11 +1,13 @@
 """Tiled LU as tasks for a GPU's streams. As in `program.py`, k is the panel and j a column."""
 
+import functools
 from itertools import pairwise
 
 import numpy as np
 
 from labkit.rounding import ceil_div
 from labkit.tasks import Program
+from labkit.tasks.graph import Graph
 
 GPU_KINDS = (
     "transpose",  # the matrix is factored row by row, and given back column by column
@@ -17,6 +19,16 @@ GPU_KINDS = (
 # quarter of the columns give way to the rest, as do those of the last sixteenth to them, and are
 # still there to fill the gaps. In a smaller matrix than this, every panel leaves gaps.
 _PUT_OFF, _LEAST_TO_PUT_OFF = (1 / 4, 1 / 16), 24_000
+
+
+def gpu_graph(n: int, tile: int, pivoting: bool, batch: int) -> Graph:
+    return _one_panel() if n <= tile else gpu_program(n, tile, pivoting).graph({"update": batch})
+
+
+@functools.cache
+def _one_panel() -> Graph:
+    """It is the same for every matrix, and building it would be a tenth of a small one's time."""
+    return gpu_program(1, 1, pivoting=True).graph()
 
 
 def gpu_program(n: int, tile: int, pivoting: bool) -> Program:

@@ -18,7 +18,7 @@ from labkit.tasks.streams import run_on_streams
 from labkit.workloads.lu.cpu import run as cpu
 from labkit.workloads.lu.factors import Factors, first_zero, zero_pivot
 from labkit.workloads.lu.gpu.kernel import GpuWorkspace, blas_handle
-from labkit.workloads.lu.gpu.program import gpu_program
+from labkit.workloads.lu.gpu.program import gpu_graph
 from labkit.workloads.lu.settings import Settings
 
 _MOST_TILES = 2048  # along a side
@@ -102,8 +102,7 @@ def factor_on_gpu(
     workspace = (_CpuPanelWorkspace if cpu_panels else kind)(device, matrix, settings)
     inner, batch = settings.inner if cpu_panels else workspace.inner, settings.batch or count
     began = time.perf_counter()
-    program = gpu_program(n, settings.tile, settings.pivoting)
-    graph = program.graph({"update": batch})
+    graph = gpu_graph(n, settings.tile, settings.pivoting, batch)
     build_seconds = time.perf_counter() - began
     trace = run_on_streams(graph, workspace.queue)
     workspace.check_finished()

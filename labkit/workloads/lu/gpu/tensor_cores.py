@@ -22,6 +22,7 @@ from labkit.workloads.lu.settings import Settings
 # about 1, so this scale keeps the low parts above the least and leaves U room to grow.
 SCALE, SPLITTERS, TERMS = 256, 256, 3
 SPLIT_CONSTANTS = {"SCALE": SCALE, "SPLITTERS": SPLITTERS, "TERMS": TERMS}
+_LEAST_DEPTH = 256  # of a product that gains from being split
 _WEIGHTS = np.array([-1 / SCALE**2, 1], np.float32)  # of the product, and of what it updates
 
 
@@ -53,14 +54,14 @@ def splits(top: int, middle: int, bottom: int, left: int, right: int) -> tuple[S
 
 
 class TensorCoreWorkspace(GpuWorkspace):
-    """The shallower products, within a panel or a triangular solve, stay in single precision."""
+    """The shallowest products, within a panel or a triangular solve, stay in single precision."""
 
     def __init__(self, device: Device, matrix: Any, settings: Settings) -> None:
         super().__init__(device, matrix, settings)
         self._split: Any = device.build("lu_halves.cl", SPLIT_CONSTANTS)["split"]
 
     def _subtract(self, top: int, middle: int, bottom: int, left: int, right: int) -> None:
-        if middle - top < self.settings.tile:
+        if middle - top < min(self.settings.tile, _LEAST_DEPTH):
             super()._subtract(top, middle, bottom, left, right)
             return
         lower, upper = splits(top, middle, bottom, left, right)
