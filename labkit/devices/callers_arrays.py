@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from labkit.devices.device import Array, Device
-from labkit.devices.discovery import open_device
+from labkit.devices.discovery import DOUBLE, open_device
 from labkit.errors import LabError, require
 
 _WIDEST_LOAD_BYTES = 16
@@ -26,6 +26,26 @@ def like(example: object, result: Any) -> Any:
     """A CuPy array, or for a Torch example a tensor in the same memory."""
     torch = sys.modules.get("torch")
     return torch.from_dlpack(result) if torch and isinstance(example, torch.Tensor) else result
+
+
+def library(values: object) -> Any:
+    """CuPy for an array on a GPU, and otherwise NumPy."""
+    return require("cupy", "cuda") if is_on_gpu(values) else np
+
+
+def on_host(values: Any) -> Any:
+    """A NumPy copy of an array on a GPU. Anything else stays as it is."""
+    return library(values).asarray(values).get() if is_on_gpu(values) else values
+
+
+def beside(example: object, values: Any) -> Any:
+    """The values as a NumPy or CuPy array, in the same memory as the example."""
+    return library(example).asarray(values if is_on_gpu(example) else on_host(values))
+
+
+def fetched(device: Device, array: Array, to: Any) -> Any:
+    """A copy of a kernel's array, for the library `to`."""
+    return device.download(array) if to is np else array.handle.copy()
 
 
 class CallersGpu:
@@ -60,12 +80,22 @@ class CallersGpu:
 @contextmanager
 def callers_gpu(first: Any, wanted: object = None) -> Iterator[CallersGpu]:
     """Work on the GPU that holds `first`, after all that was queued there on any stream."""
-    if wanted is not None:
-        raise LabError("arrays on a GPU are worked on where they are. Leave out the device.")
     cuda = require("cupy", "cuda").cuda
     address = first.__cuda_array_interface__["data"][0]  # zero if the array is empty
     index = cuda.runtime.pointerGetAttributes(address).device if address else cuda.Device().id
     with cuda.Device(index), cuda.Stream.null:
         device = open_device(f"cuda:{index}")
+        if wanted not in (None, device):
+            raise LabError("arrays on a GPU are worked on where they are. Leave out the device.")
         device.synchronize()
         yield CallersGpu(device, first)
+
+
+def device_for(values: object, wanted: Device | str | None) -> Device:
+    """The GPU that holds the values, which becomes the current one, or else the one `wanted`."""
+    if not is_on_gpu(values):
+        return wanted if isinstance(wanted, Device) else open_device(wanted or DOUBLE)
+    with callers_gpu(values, wanted) as gpu:
+        device = gpu.device
+    device.synchronize()
+    return device

@@ -109,15 +109,32 @@ class CudaDevice(Device):
             return cupy.ndarray(like.shape, like.dtype, start, like.strides)
         return cupy.ndarray(like.nbytes, np.uint8, start)
 
-    def _write(self, array: Array, host: NDArray[Any], offset: int) -> None:
+    def write(self, array: Array, host: NDArray[Any], start: int = 0) -> None:
+        """`host` may also be a CuPy array on this GPU."""
+        if not isinstance(host, cupy.ndarray):
+            super().write(array, host, start)
+            return
         self.select()
+        values = cupy.ascontiguousarray(host, array.dtype)
+        self.copy(array, Array(values, values.shape, array.dtype), target_start=start)
+
+    queue_write = write
+
+    def _await_stream(self) -> None:
+        """Kernels go to CuPy's current stream, which a copy may not wait for by itself."""
+        self.select()
+        cupy.cuda.get_current_stream().synchronize()
+
+    def _write(self, array: Array, host: NDArray[Any], offset: int) -> None:
+        self._await_stream()
         if host.nbytes >= WORTH_STAGING_BYTES:
             self._staging.copy(array.handle.data + offset, host, to_device=True)
         else:
-            (array.handle.data + offset).copy_from_host(host.ctypes.data, host.nbytes)
+            (array.handle.data + offset).copy_from_host_async(host.ctypes.data, host.nbytes)
+            self._await_stream()
 
     def _read(self, array: Array, host: NDArray[Any], offset: int) -> None:
-        self.select()
+        self._await_stream()
         if host.nbytes >= WORTH_STAGING_BYTES:
             self._staging.copy(array.handle.data + offset, host, to_device=False)
         else:

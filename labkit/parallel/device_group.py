@@ -4,10 +4,12 @@ import platform
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
+from typing import Any
 
 import numpy as np
 
 from labkit.devices import Array, Device, find_device
+from labkit.devices.callers_arrays import device_for
 from labkit.errors import LabError
 from labkit.parallel.clock import Clock
 from labkit.parallel.placement import dealt_from, place
@@ -87,6 +89,13 @@ class DeviceGroup:
         with self.clock.computing(deliver):
             if meanwhile:
                 meanwhile()
+
+
+def group_holding(values: object, device: Any, devices: int) -> DeviceGroup:
+    """The GPU that holds the values, alone. `device` and `devices` must ask for no other."""
+    if devices != 1:
+        raise LabError("arrays on a GPU are worked on by that GPU alone. Leave out devices.")
+    return open_device_group(device_for(values, device), ranks=Ranks())
 
 
 def open_device_group(

@@ -15,15 +15,6 @@ from labkit.workloads.tree.gravity import Gravity, Law, default_tuning
 from labkit.workloads.tree.tree_devices import TreeDevices
 
 
-@pytest.fixture(params=["cupy", "torch"])
-def library(request):
-    """The ways to the GPU and back. The way back takes only that library's own arrays."""
-    module = pytest.importorskip(request.param)
-    if request.param == "cupy":
-        return module.asarray, module.ndarray.get
-    return lambda host: module.as_tensor(host, device="cuda"), lambda tensor: tensor.cpu().numpy()
-
-
 def test_a_tree_over_arrays_on_its_device_gives_the_same_and_leaves_them_alone(device):
     sphere = plummer(3000)
     position, mass = device.upload(sphere.position), device.upload(sphere.mass)

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import get_blas_funcs
 
-from labkit.devices.callers_arrays import is_on_gpu
+from labkit.devices.callers_arrays import beside, is_on_gpu
 from labkit.devices.memory import free_bytes as free_bytes  # the ranks compare theirs
-from labkit.errors import LabError, require
+from labkit.errors import LabError
 from labkit.workloads import memory
 
 RESIDUAL_THRESHOLD = 16.0
@@ -45,11 +45,6 @@ def right_hand_side(b: Any, n: int, matrix: Any = None) -> Any:
     if b.ndim not in (1, 2) or len(b) != n:
         raise LabError(f"the right-hand side has shape {b.shape}; it must be ({n},) or ({n}, k).")
     return b
-
-
-def beside(matrix: Any, values: np.ndarray) -> Any:
-    """The values, in the same memory as a NumPy or CuPy matrix."""
-    return values if isinstance(matrix, np.ndarray) else require("cupy", "cuda").asarray(values)
 
 
 def working_type(*arrays: Any) -> np.dtype:

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import ArrayLike
 
-from labkit.devices.callers_arrays import is_on_gpu, like
+from labkit.devices.callers_arrays import beside, is_on_gpu, like
 from labkit.workloads.lu import matrices
 from labkit.workloads.lu.cpu.run import check_size, factor_on_cpu, factor_small
 from labkit.workloads.lu.cpu.small import LARGEST_SMALL
@@ -116,7 +116,7 @@ def lu_factor(
         factors = factor(a, overwrite_a, check_finite, **options)
     if factors.info:
         warnings.warn(singular_message(factors.info), scipy.linalg.LinAlgWarning, stacklevel=2)
-    return like(a, factors.lu), like(a, matrices.beside(factors.lu, factors.pivots))
+    return like(a, factors.lu), like(a, beside(factors.lu, factors.pivots))
 
 
 def solve(

@@ -37,8 +37,8 @@ class Encounter:
             apart = np.linalg.norm(position - position[at], axis=1)
         apart[at] = apart[problem.massive :] = np.inf
         other = int(apart.argmin())
-        first, second = problem.order[[at, other]]
-        return cls(problem, first, second, apart[other], abs(position[at]).max())
+        first, second = int(problem.order[at]), int(problem.order[other])
+        return cls(problem, first, second, float(apart[other]), float(abs(position[at]).max()))
 
     def __str__(self) -> str:
         name = self.problem.particles.name
@@ -46,7 +46,7 @@ class Encounter:
 
     @property
     def is_too_close(self) -> bool:
-        mass = self.problem.particles.mass[[self.first, self.second]].max()
+        mass = max(float(self.problem.particles.mass[at]) for at in (self.first, self.second))
         softened = math.hypot(self.distance, self.problem.softening)
         return softened < _least_distance(self.problem, mass, self.reach)
 
@@ -55,8 +55,8 @@ def doubtful_step(problem: Problem, eta: float) -> float:
     """A particle with a longer step than this is in no encounter that is too close."""
     if not problem.massive:
         return 0.0
-    heaviest = problem.particles.mass.max()
-    reach = max(abs(problem.particles.position).max(), problem.length)
+    heaviest = float(problem.particles.mass.max())
+    reach = max(float(abs(problem.particles.position).max()), problem.length)
     distance = _least_distance(problem, heaviest, reach)
     if distance <= problem.softening:
         return 0.0
@@ -66,5 +66,5 @@ def doubtful_step(problem: Problem, eta: float) -> float:
 def _least_distance(problem: Problem, mass: float, reach: float) -> float:
     """Two bodies of this mass have the whole system's binding energy when `equal` apart."""
     of_force, of_coordinate = _ROUNDING[problem.precision]
-    equal = problem.length * (mass / problem.particles.mass.sum()) ** 2
+    equal = problem.length * (mass / float(problem.particles.mass.sum())) ** 2
     return max(equal * of_force / _TOLERANCE, math.sqrt(equal * reach * of_coordinate / _TOLERANCE))

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labkit.devices import Device, Kernel, open_device
-from labkit.devices.discovery import DOUBLE
+from labkit.devices import Device, Kernel
+from labkit.devices.callers_arrays import device_for, fetched, like
 from labkit.devices.info import DeviceInfo
 from labkit.devices.occupancy import resident_blocks
 from labkit.errors import LabError
@@ -189,7 +189,8 @@ class DirectSum:
 
     def result(self) -> np.ndarray:
         """A row for each particle: its acceleration, then its jerk if that was asked for."""
-        return self.kernel.problem.in_input_order(self.kernel.device.download(self.totals)[:, :6])
+        device, problem = self.kernel.device, self.kernel.problem
+        return problem.in_input_order(fetched(device, self.totals, problem.library)[:, :6])
 
 
 def forces(
@@ -204,10 +205,8 @@ def forces(
 
     The keywords are those of `Hermite`.
     """
-    problem = Problem(particles, precision, softening, gravity)
-    direct = DirectSum(
-        device if isinstance(device, Device) else open_device(device or DOUBLE), problem
-    )
+    device = device_for(particles.position, device)
+    direct = DirectSum(device, Problem(particles, precision, softening, gravity))
     direct.run()
     result = direct.result()
     if not (finite := np.isfinite(result).all(axis=1)).all():
@@ -215,4 +214,4 @@ def forces(
             f"the force on {particles.name(int(np.argmin(finite)))} overflows {precision} "
             "precision. Check its position and velocity."
         )
-    return result[:, :3], result[:, 3:]
+    return like(particles.position, result[:, :3]), like(particles.position, result[:, 3:])

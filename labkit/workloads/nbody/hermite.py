@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from labkit.devices.callers_arrays import like
 from labkit.errors import LabError
 from labkit.workloads.nbody import stepper as rows
 from labkit.workloads.nbody.encounters import Encounter, doubtful_step
@@ -93,12 +94,12 @@ class Hermite(Run[BlockProgress]):
     @property
     def time_steps(self) -> np.ndarray:
         """The step that each particle will take next."""
-        return self._row(rows.STEP)
+        return self._in_input_order(self._started()[rows.STEP])
 
     @property
     def steps_taken(self) -> np.ndarray:
         """How many steps each particle has taken."""
-        return self._row(rows.STEPS).astype(np.int64)
+        return self._in_input_order(self._started()[rows.STEPS].astype(np.int64))
 
     def energy(self) -> Energy:
         """The `kinetic`, `potential` and `total` energy, over all pairs in double precision."""
@@ -125,18 +126,18 @@ class Hermite(Run[BlockProgress]):
             self._stepper.write_state(self._state)
 
     def _store(self, time: float) -> None:
-        self._state = state = self._stepper.read_state()
+        self._state = state = self._stepper.read_state(self._library)
         position, velocity = (
             self._problem.in_input_order(state[part].T) for part in (rows.POSITION, rows.VELOCITY)
         )
-        self.particles = replace(self.particles, position=position, velocity=velocity, time=time)
+        self._keep(position, velocity=velocity, time=time)
 
     def _started(self) -> np.ndarray:
         """The state, once it has forces and time steps."""
         if self._state is not None:
             return self._state
-        problem, particles = self._problem, self.particles
-        state = np.zeros((rows.FIELDS, len(particles)))
+        problem, particles = self._problem, self._problem.particles
+        state: np.ndarray = self._library.zeros((rows.FIELDS, len(particles)))
         state[rows.POSITION] = particles.position[problem.order].T
         state[rows.VELOCITY] = particles.velocity[problem.order].T
         state[rows.MASS] = particles.mass[problem.order]
@@ -145,9 +146,9 @@ class Hermite(Run[BlockProgress]):
         # A step that arrives at time 0 moves nothing, and leaves every particle with its force.
         self._stepper.set(now=-1, until=0, shortest=0, eta=self.eta, count=0, failed=NOBODY)
         with ThreadPoolExecutor(1) as meanwhile:
-            nearest = meanwhile.submit(nearest_massive, particles)
+            nearest = meanwhile.submit(nearest_massive, particles, self.device_group.devices[0])
             control = self._stepper.take(1)
-        state = self._stepper.read_state()
+        state = self._stepper.read_state(self._library)
         if control["failed"] != NOBODY:
             raise self._collapse(state, control["failed"], particles.time)
         acceleration, jerk = (
@@ -175,10 +176,10 @@ class Hermite(Run[BlockProgress]):
         self._stepper.set(failed=NOBODY, min_step=max(finest, self._doubtful_step))
 
     def _look_into_halt(self, at: int, finest: float, when: float) -> None:
-        state = self._stepper.read_state()
+        state = self._stepper.read_state(self._library)
         if not np.isfinite(state[:, at]).all() or state[rows.STEP, at] < finest:
             raise self._collapse(state, at, when)
-        self._doubtful_step = state[rows.STEP, at]
+        self._doubtful_step = float(state[rows.STEP, at])
         if (encounter := Encounter.of(self._problem, state, at)).is_too_close:
             self._doubtful_step = 0.0  # one warning is enough
             precision = self._problem.precision
@@ -217,7 +218,7 @@ class Hermite(Run[BlockProgress]):
         steps = now.block_steps - earlier.block_steps
         is_handful = now.pairs - earlier.pairs <= _HANDFUL * steps * self._problem.massive
         if is_handful and steps_left(earlier, now, until) > self._max_steps:
-            state = self._stepper.read_state()
+            state = self._stepper.read_state(self._library)
             culprit = Encounter.of(self._problem, state, int(state[rows.STEP].argmin()))
             raise LabError(
                 f"at t = {now.time:.6g}, {culprit} holds the time step at {now.shortest_step:.2g}, "
@@ -239,5 +240,6 @@ class Hermite(Run[BlockProgress]):
             f"softening{finer}."
         )
 
-    def _row(self, row: int) -> np.ndarray:
-        return self._problem.in_input_order(self._started()[row])
+    def _in_input_order(self, row: np.ndarray) -> np.ndarray:
+        ordered: np.ndarray = like(self.particles.position, self._problem.in_input_order(row))
+        return ordered

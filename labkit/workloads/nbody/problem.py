@@ -3,12 +3,14 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from labkit.devices.callers_arrays import beside, library, on_host
 from labkit.errors import LabError, unknown
 from labkit.workloads.particles.gravity import check_gravity, coincident_pair
-from labkit.workloads.particles.state import Particles
+from labkit.workloads.particles.state import Particles, untorched
 
 PRECISIONS = ("single", "double-single", "double")
 # Some 20 seconds for one sum of the forces, on the largest GPUs.
@@ -50,6 +52,7 @@ class Problem:
     def __post_init__(self) -> None:
         if self.precision not in PRECISIONS:
             raise unknown("precision", self.precision, PRECISIONS)
+        object.__setattr__(self, "particles", untorched(self.particles))
         check_pairs(len(self.particles), self.massive)
         check_gravity(self.particles, self.softening, self.gravity)
         if self.precision == "single" and self.softening == 0:
@@ -65,6 +68,11 @@ class Problem:
     def real(self) -> type[np.floating]:
         return np.float64 if self.precision == "double" else np.float32
 
+    @property
+    def library(self) -> Any:
+        """NumPy, or CuPy for particles on a GPU."""
+        return library(self.particles.mass)
+
     @cached_property
     def order(self) -> np.ndarray:
         """Particles on the device are in this order: massless ones last, as they pull nothing."""
@@ -75,17 +83,18 @@ class Problem:
         return int(np.count_nonzero(self.particles.mass))
 
     def in_input_order(self, values: np.ndarray) -> np.ndarray:
-        restored = np.empty(values.shape, values.dtype)
+        restored: np.ndarray = self.library.empty(values.shape, values.dtype)
         restored[self.order] = values
         return restored
 
     @cached_property
     def length(self) -> float:
         """The size of the bulk of the system, which a few escapers do not change."""
-        sample = self.particles.position[:: max(len(self.particles) // 1024, 1)]
+        position = self.particles.position
+        sample = on_host(position[:: max(len(position) // 1024, 1)])
         centre = np.median(sample, axis=0)
         typical = np.median(np.abs(sample - centre).max(axis=1))
-        farthest = np.abs(self.particles.position - centre).max()
+        farthest = float(np.abs(position - beside(position, centre)).max())
         return _power_of_two_above(max(typical, farthest / _WIDEST, self.softening))
 
     @cached_property
@@ -98,14 +107,17 @@ class Problem:
         if self.precision != "double-single" or not self.massive:
             return False
         sources, targets = (
-            self.order[np.linspace(0, count - 1, min(count, _WARP_TARGETS)).astype(int)]
+            on_host(self.order[np.linspace(0, count - 1, min(count, _WARP_TARGETS)).astype(int)])
             for count in (self.massive, len(self.particles))
         )
-        source, target = (self.particles.position[at] / self.length for at in (sources, targets))
+        source, target = (
+            on_host(self.particles.position[at]) / self.length for at in (sources, targets)
+        )
         apart = np.linalg.norm(source[:, None] - target, axis=2)
         near = apart < NEAR * np.linalg.norm(source, axis=1, keepdims=True)
         slow = (near & (sources[:, None] != targets)).any(axis=1)
-        return bool(np.mean(slow | (self.particles.mass[sources] > self.heavy_mass)) < _MOST_SLOW)
+        heavy = on_host(self.particles.mass[sources]) > self.heavy_mass
+        return bool(np.mean(slow | heavy) < _MOST_SLOW)
 
     @property
     def crossing_time(self) -> float:

@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from labkit.devices import Device
+from labkit.devices.callers_arrays import fetched
 from labkit.parallel import DeviceGroup
 from labkit.parallel.clock import Clock
 from labkit.rounding import ceil_div
@@ -64,9 +66,10 @@ class Stepper(ABC):
             for member in self._members:
                 member.device.synchronize()
 
-    def read_state(self) -> np.ndarray:
+    def read_state(self, to: Any) -> Any:
+        """`to` is NumPy or CuPy."""
         with self._clock.transferring():
-            return self._members[0].device.download(self._members[0].state)
+            return fetched(self._members[0].device, self._members[0].state, to)
 
     def set(self, **fields: float) -> None:
         with self._clock.transferring():
@@ -151,8 +154,8 @@ class FewBodyStepper:
         self._device.write(self._state, state, first_row * state.shape[1])
         self._device.fill(self._low, 0)
 
-    def read_state(self) -> np.ndarray:
-        return self._device.download(self._state)
+    def read_state(self, to: Any) -> Any:
+        return fetched(self._device, self._state, to)
 
     def set(self, **fields: float) -> None:
         self._control.set(**fields)

@@ -47,4 +47,4 @@ def writer_for(path: Path) -> Callable[[Particles, Path], None]:
 def write_particles(particles: Particles, path: str | Path) -> None:
     """Save as CSV, or as Gadget HDF5, which also keeps the time and the run's settings."""
     with written_whole(Path(path)) as draft:
-        writer_for(Path(path))(particles, draft)
+        writer_for(Path(path))(particles.on_host(), draft)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labkit.devices import Device, open_device
-from labkit.devices.discovery import DOUBLE
+from labkit.devices import Device
+from labkit.devices.callers_arrays import device_for, fetched, library
 from labkit.errors import LabError, LaunchError
 from labkit.rounding import ceil_div
 from labkit.workloads.lanes import vector_lanes
-from labkit.workloads.particles.state import Particles
+from labkit.workloads.particles.state import Particles, untorched
 
 # Pairs in one launch. Longer launches would hold off Ctrl-C, and a display's watchdog ends them.
 _PAIRS_A_LAUNCH = 1 << 32
@@ -37,6 +37,7 @@ class GasEnergy(_Sum):
 
 
 def kinetic_energy(particles: Particles) -> float:
+    particles = untorched(particles)
     return float(particles.mass @ np.square(particles.velocity).sum(axis=1) / 2)
 
 
@@ -74,8 +75,10 @@ def coincident_pair(mass: np.ndarray, position: np.ndarray) -> tuple[int, int] |
     # Only those that share an x need the full sort, and they are nearly always few.
     order = np.argsort(position[:, 0])
     tied = np.diff(position[order, 0]) == 0
+    if not tied.any():
+        return None
     order = np.union1d(order[:-1][tied], order[1:][tied])
-    order = order[np.lexsort(position[order].T)]
+    order = order[np.lexsort(position[order].T.copy(order="C"))]
     first, second = order[:-1], order[1:]
     found = (position[first] == position[second]).all(axis=1) & (mass[first] + mass[second] > 0)
     return (int(first[found][0]), int(second[found][0])) if found.any() else None
@@ -100,8 +103,8 @@ def energy(
 
     `softening` is Plummer's length, and `gravity` is G.
     """
+    device, particles = device_for(particles.position, device), untorched(particles)
     check_gravity(particles, softening, gravity)
-    device = device if isinstance(device, Device) else open_device(device or DOUBLE)
     check_double_precision(device)
     massive = particles.mass > 0
     mass = particles.mass[massive]
@@ -131,4 +134,5 @@ def _depths(device: Device, mass: np.ndarray, position: np.ndarray, softening: f
         span = np.float64(softening) ** 2, np.int32(first), np.int32(end)
         binding(ceil_div(end - first, group), group, *columns, *span, depth)
         device.synchronize()
-    return device.download(depth)
+    found: np.ndarray = fetched(device, depth, library(mass))
+    return found

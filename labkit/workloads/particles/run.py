@@ -7,10 +7,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Generic
 
+import numpy as np
+
 from labkit.devices import Device
+from labkit.devices.callers_arrays import library, like
 from labkit.devices.discovery import DOUBLE
 from labkit.errors import LabError
 from labkit.parallel import DeviceGroup, open_device_group
+from labkit.parallel.device_group import group_holding
 from labkit.released import keep_old_names
 from labkit.workloads.particles.header import UNITS, ignored_frame
 from labkit.workloads.particles.progress import P, ProgressCallback
@@ -38,7 +42,12 @@ class Run(ABC, Generic[P]):
         if not max_steps >= 1:
             raise LabError(f"max_steps is {max_steps}; it must be 1 or more.")
         self._max_steps, self._stopping = max_steps, False
-        self.device_group = as_device_group(device, devices)
+        self._library = library(particles.position)
+        self.device_group = (
+            as_device_group(device, devices)
+            if self._library is np
+            else group_holding(particles.position, device, devices)
+        )
         self._loaded = False  # whether the devices hold `particles`, rather than a later state
         if ignored := ignored_frame(particles.header, periodic):
             self._warn(ignored)
@@ -55,6 +64,7 @@ class Run(ABC, Generic[P]):
         if not start <= until < math.inf:
             raise LabError(f"cannot run to t = {until}: the particles are at t = {start}.")
         if until > start:
+            self.device_group.synchronize()
             reached = self._follow(self._steps(until), until, watch)
             self._store(reached.time)
             self.progress, self._loaded = reached, True
@@ -88,6 +98,11 @@ class Run(ABC, Generic[P]):
     @abstractmethod
     def _check_pace(self, earlier: P, now: P, until: float) -> None:
         """Refuse to go on if the run cannot finish."""
+
+    def _keep(self, position: Any, **others: Any) -> None:
+        """Make these the `particles`, in the caller's kind of array."""
+        position = like(self.particles.position, position)
+        self.particles = replace(self.particles, position=position, **others)
 
     def _warn(self, message: str) -> None:
         if self.device_group.ranks.rank == 0:

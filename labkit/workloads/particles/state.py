@@ -1,11 +1,15 @@
 """A set of particles at one time, checked once so that no solver need check it again."""
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from labkit.devices.callers_arrays import callers_gpu, is_on_gpu, library, like, on_host
 from labkit.errors import LabError
 from labkit.workloads.memory import check_memory
 
@@ -43,6 +47,9 @@ class Particles:
     `settings` are those of the run that saved a snapshot, or the `gravity` that a file states.
     `header` has a Gadget file's units, box and cosmology, by Gadget's names. `lines` says where in
     a text file each particle stood.
+
+    If `position` is a CuPy array or a Torch tensor on a GPU, all but the labels are held there as
+    that kind, and the solvers work there.
     """
 
     mass: np.ndarray
@@ -60,7 +67,17 @@ class Particles:
     header: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        mass = as_doubles("mass", self.mass)
+        first = self.position
+        if not is_on_gpu(first):
+            self._take_arrays(np)
+            return
+        with callers_gpu(first) as gpu:
+            self._take_arrays(library(first))
+            gpu.device.synchronize()
+        vars(self).update(vars(_converted(self, partial(like, first))))
+
+    def _take_arrays(self, to: Any) -> None:
+        mass = as_doubles("mass", self.mass, to=to)
         if mass.ndim != 1:
             raise LabError(f"mass has shape {mass.shape}; give one number for each particle.")
         check_count(len(mass))
@@ -69,9 +86,9 @@ class Particles:
         for quantity, shape in shapes.items():
             given = getattr(self, quantity)
             values = (
-                _whole(quantity, given)
+                _whole(quantity, on_host(given))
                 if quantity in LABELS
-                else as_doubles(quantity, given, copy=True)
+                else as_doubles(quantity, given, copy=True, to=to)
             )
             if values.shape != shape:
                 raise LabError(
@@ -91,15 +108,20 @@ class Particles:
 
     def name(self, index: int) -> str:
         """How messages refer to a particle: by its place from 0, and its line if it has one."""
-        line = "" if self.lines is None else f" (line {self.lines[index]})"
+        line = "" if self.lines is None else f" (line {self.lines[int(index)]})"
         return f"particle {index}{line}"
+
+    def on_host(self) -> "Particles":
+        """The same particles in NumPy arrays."""
+        return _converted(self, on_host)
 
     @property
     def frame(self) -> pd.DataFrame:
         """A table with the columns m, x, y, z, vx, vy, vz, and u where there is gas."""
-        values = np.column_stack([self.mass, self.position, self.velocity])
+        here = self.on_host()
+        values = np.column_stack([here.mass, here.position, here.velocity])
         frame = pd.DataFrame(values, columns=list(COLUMNS))
-        return frame if self.internal_energy is None else frame.assign(u=self.internal_energy)
+        return frame if here.internal_energy is None else frame.assign(u=here.internal_energy)
 
     def _refuse(self, quantity: str, values: np.ndarray, bad: np.ndarray, allowed: str) -> None:
         if bad.any():
@@ -110,11 +132,28 @@ class Particles:
             )
 
 
-def as_doubles(quantity: str, given: object, copy: bool | None = None) -> np.ndarray:
+def untorched(particles: Particles) -> Particles:
+    """With CuPy's views of Torch's tensors, since NumPy's functions work on those too."""
+    return _converted(particles, library(particles.position).asarray)
+
+
+def _converted(particles: Particles, convert: Callable[[Any], Any]) -> Particles:
+    if not is_on_gpu(particles.position):
+        return particles
+    twin = copy.copy(particles)
+    for name in ("mass", "position", "velocity", *QUANTITIES):
+        if (values := getattr(particles, name)) is not None:
+            vars(twin)[name] = convert(values)
+    return twin
+
+
+def as_doubles(quantity: str, given: object, copy: bool = False, to: Any = np) -> np.ndarray:
+    """`to` is NumPy or CuPy."""
     try:
-        return np.array(given, np.float64, copy=copy, order="C" if copy else "K")
-    except (TypeError, ValueError) as error:
+        values: np.ndarray = to.asarray(given if to is not np else on_host(given), np.float64)
+    except (TypeError, ValueError, KeyError) as error:
         raise LabError(f"{quantity} must be an array of numbers: {error}") from error
+    return values.copy(order="C") if copy else values
 
 
 def _whole(quantity: str, given: object) -> np.ndarray:

@@ -15,7 +15,7 @@ from labkit.parallel import DeviceGroup
 from labkit.workloads import device_counts
 from labkit.workloads.particles import Particles
 from labkit.workloads.particles.experiments import SplitExperiment, count_parameter
-from labkit.workloads.sph.fluid import parcels_of
+from labkit.workloads.sph.parcels import Parcels
 from labkit.workloads.sph.physics import NEIGHBOURS, Physics
 from labkit.workloads.sph.problems import TooFewParticles, white_dwarf
 from labkit.workloads.sph.reference import density_at
@@ -38,7 +38,7 @@ class StarSteps:
     ) -> None:
         self.star, self.physics = star, Physics.of(star, {"neighbours": neighbours})
         self.stepper = Stepper(TreeDevices(group), star, self.physics, tuning)
-        self.stepper.write(star.position, parcels_of(star))
+        self.stepper.write(star.position, Parcels.of(star))
         self.stepper.step(0.0)
         self.log = trials.PhaseLog(self.stepper.tree_devices)
         self.measured: dict[str, float] = {}

@@ -6,6 +6,7 @@ from labkit.devices import Array, Device, DeviceInfo
 from labkit.devices.device import Argument
 from labkit.parallel.pooling import Part
 from labkit.workloads.particles.state import Particles
+from labkit.workloads.sph.parcels import DONE, WIDTH
 from labkit.workloads.sph.physics import EQUATIONS_OF_STATE, Physics
 from labkit.workloads.tree.gravity import Tuning
 from labkit.workloads.tree.layout import ROOT, Builder, Stages, dealt, over
@@ -13,15 +14,6 @@ from labkit.workloads.tree.octree import Octree
 from labkit.workloads.tree.tree_devices import Share
 
 # The structs of kernels/sph.h.
-PARCEL = np.dtype(
-    [
-        ("velocity", "f8", 3),
-        ("acceleration", "f8", 3),
-        *((name, "f8") for name in ("heat", "heating", "density", "squeeze", "support")),
-        ("outcome", "i4"),
-        ("padding", "i4"),
-    ]
-)
 _FORECAST = np.dtype([("heat", "f8"), ("support", "f8"), ("velocity", "f4", 4)])
 _SEARCH = np.dtype([("solution", "f4", 6), ("tries", "i4"), ("pairs", "i4")])
 _GAS = np.dtype([("state", "f4", 8)])
@@ -32,15 +24,6 @@ _STATUS = np.dtype(
         *((name, "i4") for name in ("searching", "bisected", "unsolved", "padding")),
     ]
 )
-DONE, BISECTED, UNSOLVED = 1, 2, 4
-
-
-def parcels_of(particles: Particles) -> np.ndarray:
-    parcels = np.zeros(len(particles), PARCEL)
-    parcels["velocity"] = particles.velocity
-    if particles.internal_energy is not None:
-        parcels["heat"] = particles.internal_energy
-    return parcels
 
 
 def _group_size(device: DeviceInfo) -> int:
@@ -72,7 +55,7 @@ class Fluid:
             builder=builder,
         )
         self.groups = self.tree.groups[size]
-        self.parcels = device.empty(count, PARCEL)
+        self.parcels = device.empty((count, WIDTH), np.float64)
         self._forecasts, self.searches, self.gases, self.rates = (
             device.empty(count, kind) for kind in (_FORECAST, _SEARCH, _GAS, _RATES)
         )

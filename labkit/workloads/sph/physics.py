@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
+from labkit.devices.callers_arrays import on_host
 from labkit.errors import LabError, unknown
 from labkit.workloads.particles.run import only_given, saved_settings
 from labkit.workloads.particles.state import Particles
@@ -104,7 +105,7 @@ class Physics:
 def _usual_softening(position: np.ndarray) -> float:
     """A tenth of the median spacing between particles, judged from a sample of them."""
     size = min(len(position), 4096)
-    sample = np.random.default_rng(0).choice(position, size, replace=False)
+    sample = on_host(position[np.random.default_rng(0).choice(len(position), size, replace=False)])
     if (near := min(8, size - 1)) == 0:
         return 0.0
     radius = np.median(KDTree(sample).query(sample, [near + 1])[0])

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from labkit.devices.callers_arrays import like, on_host
 from labkit.errors import LabError
 from labkit.workloads.particles.gravity import GasEnergy, kinetic_energy
 from labkit.workloads.particles.progress import ProgressCallback, StepProgress
 from labkit.workloads.particles.run import Where
 from labkit.workloads.particles.shared_steps import MAX_STEPS, SharedStepRun
-from labkit.workloads.particles.state import Particles
-from labkit.workloads.sph.fluid import BISECTED, UNSOLVED, parcels_of
+from labkit.workloads.particles.state import Particles, untorched
+from labkit.workloads.sph.parcels import BISECTED, UNSOLVED, Parcels
 from labkit.workloads.sph.physics import Physics
 from labkit.workloads.sph.stepper import Stepper
 from labkit.workloads.tree.gravity import default_tuning
@@ -45,6 +46,7 @@ class Sph(SharedStepRun):
         devices: int = 1,
         **physics: Any,
     ) -> None:
+        given, particles = particles, untorched(particles)
         self.physics = Physics.of(particles, physics)
         if not particles.mass.all():
             raise LabError(
@@ -56,14 +58,12 @@ class Sph(SharedStepRun):
                 "these particles have no internal energy, so they are not an ideal gas. Give a "
                 "snapshot with gas, a table with a column u, or another equation of state."
             )
-        super().__init__(
-            particles, max_steps, device, devices, periodic=self.physics.box is not None
-        )
+        super().__init__(given, max_steps, device, devices, periodic=self.physics.box is not None)
         self.progress = StepProgress(particles.time)
         tuning = default_tuning(self.device_group.devices[0].info)
         self._stepper = Stepper(TreeDevices(self.device_group), particles, self.physics, tuning)
         self.bisected = self.unsolved = 0
-        self._parcels = parcels_of(particles)
+        self._parcels = Parcels.of(particles)
         self._ensure_loaded()
         self._store(particles.time)
         if particles.internal_energy is None:
@@ -72,10 +72,11 @@ class Sph(SharedStepRun):
     @property
     def frame(self) -> pd.DataFrame:
         """The particles' table, with density, the smoothing length h, and how h was found."""
-        outcome = self._parcels["outcome"]
+        parcels = Parcels(on_host(self._parcels.table))
+        outcome = parcels["outcome"]
         return self.particles.frame.assign(
-            density=self._parcels["density"],
-            h=self._parcels["support"] / 2,
+            density=parcels["density"],
+            h=parcels["support"] / 2,
             bisected=(outcome & BISECTED) > 0,
             unsolved=(outcome & UNSOLVED) > 0,
         )
@@ -83,14 +84,16 @@ class Sph(SharedStepRun):
     @property
     def radii(self) -> np.ndarray:
         """Each particle's distance from the centre of mass."""
-        mass, position = self.particles.mass, self.particles.position
-        return np.linalg.norm(position - mass @ position / mass.sum(), axis=1)
+        now = untorched(self.particles)
+        radii = np.linalg.norm(now.position - now.mass @ now.position / now.mass.sum(), axis=1)
+        found: np.ndarray = like(self.particles.position, radii)
+        return found
 
     @property
     def half_mass_radius(self) -> float:
         """The distance from the centre of mass that holds half of the mass."""
-        weights = self.particles.mass
-        return float(np.quantile(self.radii, 0.5, weights=weights, method="inverted_cdf"))
+        radii, weights = on_host(self.radii), on_host(self.particles.mass)
+        return float(np.quantile(radii, 0.5, weights=weights, method="inverted_cdf"))
 
     @property
     def phase_ms(self) -> dict[str, float]:
@@ -99,11 +102,11 @@ class Sph(SharedStepRun):
 
     def energy(self) -> GasEnergy:
         """The `kinetic`, `thermal`, `potential` and `total` energy. Potentials are the tree's."""
-        mass, potential = self.particles.mass, 0.0
+        mass, potential = untorched(self.particles).mass, 0.0
         if gravity := self._stepper.gravity:
             self._ensure_loaded()
             gravity.walk(potential=True)
-            potential = float(mass @ gravity.potentials() / 2)
+            potential = float(mass @ gravity.potentials(self._library) / 2)
         thermal = float(mass @ self._parcels["heat"])
         return GasEnergy(kinetic_energy(self.particles), thermal, potential)
 
@@ -168,14 +171,13 @@ class Sph(SharedStepRun):
         )
 
     def _load(self) -> None:
-        self._stepper.write(self.particles.position, self._parcels)
+        self._stepper.write(untorched(self.particles).position, self._parcels)
         self._step(0.0)
 
     def _store(self, time: float) -> None:
         position, parcels = self._stepper.read()
-        self.particles = replace(
-            self.particles,
-            position=position,
+        self._keep(
+            position,
             velocity=parcels["velocity"],
             time=time,
             internal_energy=parcels["heat"],

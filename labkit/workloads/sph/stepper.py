@@ -5,10 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from labkit.devices.callers_arrays import fetched, library
 from labkit.errors import LabError
 from labkit.parallel.pooling import Part
 from labkit.workloads.particles.state import Particles
 from labkit.workloads.sph.fluid import Fluid
+from labkit.workloads.sph.parcels import Parcels
 from labkit.workloads.sph.physics import Physics
 from labkit.workloads.tree.gravity import Gravity, Tuning
 from labkit.workloads.tree.tree_devices import Share, TreeDevices
@@ -28,24 +30,28 @@ class Stepper:
             Fluid(device, particles, physics, tuning, builder)
             for device, builder in zip(devices, builders, strict=True)
         ]
-        self.gravity = None
+        self._library, self.gravity = library(particles.mass), None
         if physics.gravity:
             trees = [fluid.tree for fluid in self.fluids]
             self.gravity = Gravity(tree_devices, trees, physics.law, tuning, particles.name)
         self.longest_step = math.nan
         self.bisected = self.unsolved = 0  # smoothing lengths, in the last step
 
-    def write(self, position: np.ndarray, parcels: np.ndarray) -> None:
+    def write(self, position: np.ndarray, parcels: Parcels) -> None:
         for fluid in self.fluids:
             fluid.device.write(fluid.tree.position, position)
-            fluid.device.write(fluid.parcels, parcels)
+            fluid.device.write(fluid.parcels, parcels.table)
 
-    def read(self) -> tuple[np.ndarray, np.ndarray]:
+    def read(self) -> tuple[np.ndarray, Parcels]:
         """Positions and parcels. All ranks must call this."""
         fluid = self.fluids[0]
         if fluid.tree.is_divided:
             self.tree_devices.pool([[Part(f.parcels, f.tree.inputs)] for f in self.fluids])
-        return fluid.device.download(fluid.tree.position), fluid.device.download(fluid.parcels)
+        position, table = (
+            fetched(fluid.device, array, self._library)
+            for array in (fluid.tree.position, fluid.parcels)
+        )
+        return position, Parcels(table)
 
     def step(self, dt: float, kept: float = 1.0) -> None:
         """A step of no length finds densities and forces. Velocities are multiplied by `kept`."""

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from labkit.devices.callers_arrays import callers_gpu, is_on_gpu
 from labkit.errors import LabError
-from labkit.parallel import Ranks, open_device_group
+from labkit.parallel.device_group import group_holding
 from labkit.workloads.particles.run import Where
 from labkit.workloads.particles.state import as_doubles, check_count
 from labkit.workloads.tree.gravity import Gravity, Law, default_tuning
@@ -82,14 +82,12 @@ def _on_callers_gpu(
     devices: int,
     potential: bool,
 ) -> Any:
-    if devices != 1:
-        raise LabError("arrays on a GPU are worked on by that GPU alone. Leave out devices.")
     with callers_gpu(position, device) as gpu:
+        tree_devices = TreeDevices(group_holding(position, device, devices))
         position, mass = gpu.numbers("position", position), gpu.numbers("mass", mass)
         _check_positions(position.shape)
         points = gpu.take(position, np.float64)
         masses = gpu.take(_spread("mass", mass, len(position)), np.float64)
-        tree_devices = TreeDevices(open_device_group(gpu.device, ranks=Ranks()))
         tuning = default_tuning(gpu.device.info, leaf, group)
         field = Gravity.with_trees(tree_devices, points, masses, law, tuning)
         field.build()

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from labkit.devices import Array, Device, DeviceInfo
+from labkit.devices.callers_arrays import fetched
 from labkit.errors import LabError
 from labkit.parallel.clock import Exchange
 from labkit.workloads.particles.gravity import check_constants
@@ -167,9 +169,10 @@ class Gravity:
         self.trees[0].device.read(result, into)
         return into
 
-    def potentials(self) -> np.ndarray:
-        """Of the last walk, which must have been asked for them."""
-        return self.trees[0].device.download(self.unsorted(potential=True))
+    def potentials(self, to: Any = np) -> np.ndarray:
+        """Of the last walk, which must have been asked for them. `to` is NumPy or CuPy."""
+        found: np.ndarray = fetched(self.trees[0].device, self.unsorted(potential=True), to)
+        return found
 
     def interactions(self) -> Interactions:
         """Of the last walk, on all devices together. Lanes that held no particle do not count."""

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from labkit.devices import Array
+from labkit.devices.callers_arrays import fetched
 from labkit.errors import LabError
 from labkit.workloads.particles.gravity import Energy, check_stated_gravity, energy, kinetic_energy
 from labkit.workloads.particles.progress import StepProgress
 from labkit.workloads.particles.run import Where, check_eta
 from labkit.workloads.particles.shared_steps import MAX_STEPS, SharedStepRun
-from labkit.workloads.particles.state import Particles
+from labkit.workloads.particles.state import Particles, untorched
 from labkit.workloads.tree.fields import potentials
 from labkit.workloads.tree.gravity import Gravity, Law, default_tuning
 from labkit.workloads.tree.layout import over
@@ -63,7 +64,7 @@ class Leapfrog(SharedStepRun):
         super().__init__(particles, max_steps, device, devices)
         self.particles = replace(self.particles, settings={"method": "tree", **self.settings})
         self.progress = StepProgress(particles.time)
-        tree_devices = TreeDevices(self.device_group)
+        tree_devices, particles = TreeDevices(self.device_group), untorched(particles)
         tuning = default_tuning(self.device_group.devices[0].info)
         self._field = Gravity.with_trees(
             tree_devices, particles.position, particles.mass, self.law, tuning, particles.name
@@ -76,7 +77,7 @@ class Leapfrog(SharedStepRun):
             )
             for each in self.device_group.devices
         ]
-        self._mean_mass = particles.mass.sum() / max(np.count_nonzero(particles.mass), 1)
+        self._mean_mass = float(particles.mass.sum() / max(np.count_nonzero(particles.mass), 1))
         self._strongest = math.nan  # acceleration, after the last step
 
     @property
@@ -86,23 +87,21 @@ class Leapfrog(SharedStepRun):
 
     def energy(self) -> Energy:
         """The `kinetic`, `potential` and `total` energy. A large run's is from a strict tree."""
-        now, device = self.particles, self.device_group.devices[0]
+        now, device = untorched(self.particles), self.device_group.devices[0]
         law: dict[str, Any] = {"softening": self.law.softening, "gravity": self.law.gravity}
         if len(now) <= _MOST_SUMMED[device.info.kind]:
             return energy(now, **law, device=device)
-        depth = potentials(
-            now.position, now.mass, theta=_ENERGY_THETA, **law, device=self.device_group
-        )
-        return Energy(kinetic_energy(now), now.mass @ depth / 2)
+        where = self.device_group if self._library is np else device
+        depth = potentials(now.position, now.mass, theta=_ENERGY_THETA, **law, device=where)
+        return Energy(kinetic_energy(now), float(now.mass @ depth / 2))
 
     def _store(self, time: float) -> None:
         device = self.device_group.devices[0]
-        self.particles = replace(
-            self.particles,
-            position=device.download(self._field.trees[0].position),
-            velocity=device.download(self._arrays[0].velocity),
-            time=time,
+        position, velocity = (
+            fetched(device, array, self._library)
+            for array in (self._field.trees[0].position, self._arrays[0].velocity)
         )
+        self._keep(position, velocity=velocity, time=time)
 
     def _longest_step(self) -> float:
         strongest = self._strongest
@@ -121,9 +120,10 @@ class Leapfrog(SharedStepRun):
         )
 
     def _load(self) -> None:
+        now = untorched(self.particles)
         for tree, arrays in zip(self._field.trees, self._arrays, strict=True):
-            tree.device.write(tree.position, self.particles.position)
-            tree.device.write(arrays.velocity, self.particles.velocity)
+            tree.device.write(tree.position, now.position)
+            tree.device.write(arrays.velocity, now.velocity)
         self._kick(0.0)
 
     def _step(self, dt: float) -> None:

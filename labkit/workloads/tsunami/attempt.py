@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
+from labkit.devices.callers_arrays import library
 from labkit.errors import LabError
 from labkit.workloads.tsunami.bands import from_bands
 from labkit.workloads.tsunami.bathymetry.conditioning import condition
-from labkit.workloads.tsunami.bathymetry.coordinates import axes, circles_globe
+from labkit.workloads.tsunami.bathymetry.coordinates import axes, circles_globe, values_of
 from labkit.workloads.tsunami.gauges import locate
 from labkit.workloads.tsunami.job import Job
 from labkit.workloads.tsunami.output import Outcome, dataset
@@ -26,7 +27,7 @@ class Drained(LabError):
 class Attempt:
     def __init__(self, job: Job, earlier: Outcome | None = None) -> None:
         self.job, self.earlier = job, earlier
-        self._bottom = condition(job.grid.to_numpy(), job.min_depth_m, circles_globe(job.grid))
+        self._bottom = condition(values_of(job.grid), job.min_depth_m, circles_globe(job.grid))
         self.problem, steps = job.discretised(self._bottom.depth, earlier.dt if earlier else None)
         depth = self.problem.depth
         self._stations = stations = locate(job.places, job.grid, depth > 0)
@@ -46,9 +47,11 @@ class Attempt:
     def viable(self) -> "Attempt":
         """This attempt, or the first after it in which no cell is dry from the start."""
         depth, surface = self.problem.depth, self.problem.surface
-        dry = from_bands(
-            lambda rows: (depth[rows] > 0) & (depth[rows] + surface[rows] <= 0), depth.shape, bool
-        )
+
+        def is_dry(rows: slice) -> np.ndarray:
+            return (depth[rows] > 0) & (depth[rows] + surface[rows] <= 0)
+
+        dry = from_bands(is_dry, depth.shape, bool, of=library(depth))
         return self._after_draining(int(dry.argmax()), 0.0) if dry.any() else self
 
     def again(self, outcome: Outcome) -> "Attempt | None":

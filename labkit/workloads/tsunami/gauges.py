@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from labkit.devices.callers_arrays import on_host
 from labkit.errors import LabError
 from labkit.workloads.tsunami.bathymetry.coordinates import (
     SAME_NODE,
@@ -57,8 +58,8 @@ def locate(places: np.ndarray, grid: xr.DataArray, wet: np.ndarray) -> Stations:
         rows, columns = rows % wet.shape[0], columns % wet.shape[1]
         nearest = rows[shares.argmax()], columns[shares.argmax()]
         if not wet[nearest]:
-            raise _on_land(place, grid, wet, nearest)
-        shares *= wet[rows, columns]
+            raise _on_land(place, grid.as_numpy(), on_host(wet), nearest)
+        shares *= on_host(wet[rows, columns])
         cells[index], weights[index] = np.column_stack([rows, columns]), shares / shares.sum()
     return Stations(cells.reshape(-1, 2), weights)
 

@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
+from labkit.devices.callers_arrays import library
 from labkit.errors import LabError
 from labkit.files.paths import user_path
 from labkit.workloads.tsunami.bands import over_bands
 from labkit.workloads.tsunami.bathymetry.conditioning import Conditioned
+from labkit.workloads.tsunami.bathymetry.coordinates import values_of
 from labkit.workloads.tsunami.gauges import first_crest
 from labkit.workloads.tsunami.job import Job
 from labkit.workloads.tsunami.scheme.strip import NOT_YET
@@ -57,8 +59,10 @@ def dataset(
     grid, places, step_minutes = job.grid, job.places, outcome.dt / 60
     minutes = np.arange(outcome.steps + 1) * step_minutes
     crests = np.array([first_crest(minutes, trace) for trace in outcome.traces]).reshape(-1, 2)
-    frames = np.array(list(outcome.frames.values()), np.float32).reshape(-1, *grid.shape)
-    given, depth, steps = grid.to_numpy(), bottom.depth, outcome.arrival_steps
+    given, depth, steps = values_of(grid), bottom.depth, outcome.arrival_steps
+    frames = library(depth).empty((len(outcome.frames), *grid.shape), np.float32)
+    for number, frame in enumerate(outcome.frames.values()):
+        frames[number] = frame
     deepened = np.empty_like(depth)
 
     def finish(rows: slice) -> None:
@@ -71,7 +75,7 @@ def dataset(
     def described(dims: object, values: np.ndarray, units: str, text: str) -> xr.Variable:
         return xr.Variable(dims, values, {"units": units, "long_name": text})
 
-    over_bands(finish, grid.shape)
+    over_bands(finish, grid.shape, of=library(depth))
     at_sea = partial(described, grid.dims)
 
     variables = {
@@ -129,7 +133,12 @@ def restored(run: xr.Dataset | str | Path) -> tuple[Job, Outcome]:
 
 def _restored(run: xr.Dataset, name: str) -> tuple[Job, Outcome]:
     def whole(variable: str) -> np.ndarray:
-        return run[variable].fillna(0).to_numpy()
+        values = values_of(run[variable])
+        return np.where(np.isnan(values), 0, values)
+
+    def in_steps(variable: str) -> np.ndarray:
+        steps = (values_of(run[variable]).astype(float) * 60 / dt).round()
+        return np.where(np.isnan(steps), NOT_YET, steps).astype(int)
 
     if "gauge_height" in run and (found := run.attrs.get("format", FORMAT)) != FORMAT:
         raise LabError(
@@ -141,10 +150,7 @@ def _restored(run: xr.Dataset, name: str) -> tuple[Job, Outcome]:
         places = np.column_stack([run[f"gauge_{axis}"] for axis in reversed(grid.dims)])
         settings = {key: np.asarray(run.attrs[key]).item() for key in _SETTINGS}
         job = Job(grid, whole("initial_surface"), places, **settings)
-        arrivals, pictured = (
-            (run[variable].astype(float) * 60 / dt).round().fillna(NOT_YET).to_numpy().astype(int)
-            for variable in ("arrival_minutes", "frame_minutes")
-        )
+        arrivals, pictured = in_steps("arrival_minutes"), in_steps("frame_minutes")
         fields = np.stack([whole(variable) for variable in _FIELDS])
         frames = dict(zip(pictured.tolist(), whole("frames"), strict=True))
         traces, stopped = whole("gauge_height"), bool(run.attrs["stopped"])

@@ -12,10 +12,13 @@ from pathlib import Path
 import xarray as xr
 
 from labkit.devices import Device
+from labkit.devices.callers_arrays import is_on_gpu
 from labkit.errors import LabError, unknown
-from labkit.parallel import open_device_group, world
+from labkit.parallel import DeviceGroup, open_device_group, world
+from labkit.parallel.device_group import group_holding
 from labkit.workloads.tsunami.attempt import Attempt
 from labkit.workloads.tsunami.bathymetry.conditioning import cut_off_range
+from labkit.workloads.tsunami.bathymetry.coordinates import values_of
 from labkit.workloads.tsunami.bathymetry.resampling import even_grid
 from labkit.workloads.tsunami.gauges import gauge_places
 from labkit.workloads.tsunami.job import Job
@@ -53,13 +56,15 @@ def simulate(
     drains. `frames` keeps that many pictures of the surface. A wave has arrived once the surface
     has moved by `arrival_m`. `progress` is called with the steps done and the steps in all.
     `stop` is asked as often; if it says yes, the run so far is returned, for `resume`.
+
+    If `depth` holds a CuPy array, the run is on that GPU, and the result's maps are CuPy arrays.
     """
 
     def set_up() -> Attempt:
         _check(hours, refine, frames, min_depth_m, edges, courant, arrival_m)
         places = gauge_places(gauges)
         grid, notes = even_grid(depth, int(refine))
-        depths = grid.to_numpy()
+        depths = values_of(grid)
         if not depths.max() >= (min_depth_m or math.ulp(0)):
             enough = f" as deep as min_depth, {min_depth_m:g} m" if min_depth_m else ""
             raise LabError(
@@ -72,7 +77,7 @@ def simulate(
         settings = hours, int(frames), edges, courant, arrival_m, precision
         return Attempt(Job(grid, surface, places, *settings, *cut_offs, " ".join(notes))).viable()
 
-    return _solve_for_all(set_up, Means(open_device_group(device, devices), kernel, progress, stop))
+    return _solve_for_all(set_up, Means(_group(depth, device, devices), kernel, progress, stop))
 
 
 def resume(
@@ -103,7 +108,8 @@ def resume(
             job = replace(job, hours=hours)
         return Attempt(job, earlier if earlier.steps else None).viable()
 
-    return _solve_for_all(set_up, Means(open_device_group(device, devices), kernel, progress, stop))
+    depth = run.get("given_depth") if isinstance(run, xr.Dataset) else None
+    return _solve_for_all(set_up, Means(_group(depth, device, devices), kernel, progress, stop))
 
 
 def assist(
@@ -115,6 +121,12 @@ def assist(
     """
     _solve(None, Means(open_device_group(device, devices), kernel, progress, stop))
     world().allgather(False)
+
+
+def _group(depth: object, device: Device | str | None, devices: int) -> DeviceGroup:
+    if isinstance(depth, xr.DataArray) and is_on_gpu(depth.data):
+        return group_holding(depth.data, device, devices)
+    return open_device_group(device, devices)
 
 
 def _check(
@@ -163,4 +175,6 @@ def _solve(set_up: Callable[[], Attempt] | None, means: Means) -> xr.Dataset | N
         attempt = again
     kernel = means.kernel_shape(schedule.cells, schedule.precision).kernel
     ran_on = {"device": group.devices[0].info.name, "devices": group.size, "kernel": kernel}
-    return attempt.result(outcome, ran_on) if attempt else None
+    run = attempt.result(outcome, ran_on) if attempt else None
+    group.synchronize()
+    return run

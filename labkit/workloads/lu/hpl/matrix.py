@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from labkit.workloads.lu.matrices import beside
+from labkit.devices.callers_arrays import beside
 
 _MULTIPLIER, _SEED = np.uint64(6364136223846793005), np.uint64(100)
 # Few enough to stay in a core's cache, and enough to fill a GPU.

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from labkit.devices.callers_arrays import library
 from labkit.workloads.tsunami.bands import over_bands
 from labkit.workloads.tsunami.scheme.problem import tallest_at_sea
 
@@ -36,7 +37,7 @@ class Conditioned:
 
 def condition(depth: np.ndarray, min_depth_m: float, periodic: bool = False) -> Conditioned:
     """Turn shallows into land, then deepen each cell to a quarter of its deepest neighbour."""
-    result = np.empty(depth.shape, np.result_type(depth, 0.0))
+    result = library(depth).empty(depth.shape, np.result_type(depth.dtype, 0.0))
 
     def first_pass(rows: slice) -> tuple[int, int, np.ndarray]:
         given, least = depth[rows], _deepest_neighbour(depth, rows, periodic) / STEEPEST_RATIO
@@ -45,19 +46,19 @@ def condition(depth: np.ndarray, min_depth_m: float, periodic: bool = False) -> 
         steep = np.flatnonzero(wet & (given < least)) + rows.start * depth.shape[1]
         return int(np.count_nonzero(given > 0)), int(np.count_nonzero(wet)), steep
 
-    sea, wet, steep = zip(*over_bands(first_pass, depth.shape), strict=True)
+    sea, wet, steep = zip(*over_bands(first_pass, depth.shape, of=library(depth)), strict=True)
     # From here on, only a cell that has just been deepened can make another too shallow.
     changes = [np.concatenate(steep)]
     while len(changes[-1]):
         changes.append(_deepen_around(result, changes[-1], periodic))
-    deepened = np.unravel_index(_distinct(changes), depth.shape)
+    added = result.take(deepened := _distinct(changes)) - depth.take(deepened)
     return Conditioned(
         depth=result,
         min_depth_m=min_depth_m,
         sea_cells=sum(sea),
         dried_cells=sum(sea) - sum(wet),
-        deepened_cells=len(deepened[0]),
-        most_deepened_m=float((result[deepened] - depth[deepened]).max(initial=0)),
+        deepened_cells=len(deepened),
+        most_deepened_m=float(added.max()) if len(added) else 0.0,
     )
 
 

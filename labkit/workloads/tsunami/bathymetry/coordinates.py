@@ -3,6 +3,7 @@
 import numpy as np
 import xarray as xr
 
+from labkit.devices.callers_arrays import is_on_gpu, library
 from labkit.errors import LabError
 from labkit.workloads.tsunami.bands import from_bands
 
@@ -11,6 +12,12 @@ SPHERE, PLANE = ("lat", "lon"), ("y", "x")
 SAME_NODE = 0.02
 # Wider than any uneven spacing that a real grid has.
 _GAP_CELLS = 10
+
+
+def values_of(grid: xr.DataArray) -> np.ndarray:
+    """A CuPy array stays on its GPU. Any other becomes a NumPy array."""
+    values: np.ndarray = grid.data if is_on_gpu(grid.data) else grid.to_numpy()
+    return values
 
 
 def spacing(nodes: np.ndarray) -> float:
@@ -90,7 +97,8 @@ def upright(grid: xr.DataArray) -> xr.DataArray:
     grid = grid.transpose(*dims)
     x, y = (axis.astype(float) for axis in axes(grid))
     (columns, x), (rows, y) = select(x, None, dims == SPHERE), select(y, None, False)
-    given, in_order = grid.to_numpy(), (np.diff(columns) == 1).all()
+    given, in_order = values_of(grid), (np.diff(columns) == 1).all()
     across = slice(columns[0], columns[-1] + 1) if in_order else columns
-    values = from_bands(lambda band: given[rows[band]][:, across], (len(y), len(x)))
+    shape = len(y), len(x)
+    values = from_bands(lambda band: given[rows[band]][:, across], shape, of=library(given))
     return xr.DataArray(values, {dims[0]: y, dims[1]: x}, dims)

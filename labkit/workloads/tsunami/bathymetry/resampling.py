@@ -2,8 +2,8 @@
 
 import numpy as np
 import xarray as xr
-from scipy.interpolate import make_interp_spline
 
+from labkit.devices.callers_arrays import beside, on_host
 from labkit.errors import LabError
 from labkit.workloads.tsunami.bathymetry.coordinates import (
     SAME_NODE,
@@ -13,6 +13,7 @@ from labkit.workloads.tsunami.bathymetry.coordinates import (
     east_of,
     spacing,
     upright,
+    values_of,
 )
 from labkit.workloads.tsunami.bathymetry.grids import check_size, no_data_error
 
@@ -26,8 +27,7 @@ _JITTER = 0.1
 def even_grid(depth: xr.DataArray, refine: int) -> tuple[xr.DataArray, list[str]]:
     """The depths on evenly spaced nodes, `refine` to each old cell, and notes on what changed."""
     grid, notes = upright(depth), []
-    if (missing := ~np.isfinite(grid.to_numpy())).any():
-        raise no_data_error("the grid", grid, missing)
+    _check_finite("the grid", grid)
     if grid.dims == SPHERE and (polar := np.abs(grid["lat"].to_numpy()) > POLAR_LATITUDE).any():
         grid = grid[~polar]
         notes.append(f"{polar.sum():,} rows beyond latitude ±{POLAR_LATITUDE:g}° were left out.")
@@ -48,7 +48,7 @@ def even_grid(depth: xr.DataArray, refine: int) -> tuple[xr.DataArray, list[str]
     check_size(height, width, "Refine less, or crop the grid with a region.")
     x = old[0][0] + np.arange(width) * spacing(old[0]) / refine
     y = np.linspace(old[1][0], old[1][-1], height)
-    values = _interpolated(grid, x, y) if refine > 1 or any(uneven) else grid.to_numpy()
+    values = _interpolated(grid, x, y) if refine > 1 or any(uneven) else values_of(grid)
     return xr.DataArray(values, {grid.dims[0]: y, grid.dims[1]: x}, grid.dims), notes
 
 
@@ -57,13 +57,18 @@ def surface_on(grid: xr.DataArray, surface: xr.DataArray) -> np.ndarray:
     surface = upright(surface)
     if surface.dims != grid.dims:
         raise LabError(f"the surface is over {surface.dims}, but the grid is over {grid.dims}.")
-    if (missing := ~np.isfinite(surface.to_numpy())).any():
-        raise no_data_error("the surface", surface, missing)
+    _check_finite("the surface", surface)
     (x, y), (own_x, own_y) = axes(grid), axes(surface)
     if grid.dims == SPHERE:
         x = east_of(x, own_x[0], SAME_NODE * spacing(own_x))
     across = _within(x, own_x) | circles_globe(surface)
-    return np.where(np.outer(_within(y, own_y), across), _interpolated(surface, x, y), 0.0)
+    heights = _interpolated(surface, x, y)
+    return np.where(beside(heights, np.outer(_within(y, own_y), across)), heights, 0.0)
+
+
+def _check_finite(name: str, grid: xr.DataArray) -> None:
+    if (missing := ~np.isfinite(values_of(grid))).any():
+        raise no_data_error(name, grid.as_numpy(), on_host(missing))
 
 
 def _within(nodes: np.ndarray, span: np.ndarray) -> np.ndarray:
@@ -72,8 +77,12 @@ def _within(nodes: np.ndarray, span: np.ndarray) -> np.ndarray:
 
 
 def _interpolated(grid: xr.DataArray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    (own_x, own_y), values = axes(grid), grid.to_numpy()
+    (own_x, own_y), values = axes(grid), values_of(grid)
     if circles_globe(grid):
         own_x, values = np.append(own_x, own_x[0] + 360), np.column_stack([values, values[:, 0]])
-    rows = make_interp_spline(own_y, values, k=1)(y)
-    return np.ascontiguousarray(make_interp_spline(own_x, rows, k=1, axis=1)(x))
+    for axis, (own, wanted) in enumerate([(own_y, y), (own_x, x)]):
+        below = np.clip(np.searchsorted(own, wanted) - 1, 0, len(own) - 2)
+        shares = np.expand_dims((wanted - own[below]) / (own[below + 1] - own[below]), 1 - axis)
+        below, shares = beside(values, below), beside(values, shares)
+        values = values.take(below, axis) * (1 - shares) + values.take(below + 1, axis) * shares
+    return values

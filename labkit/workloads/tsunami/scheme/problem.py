@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from labkit.devices.callers_arrays import library, on_host
 from labkit.workloads.tsunami.bands import over_bands
 
 GRAVITY = 9.81
@@ -60,15 +61,15 @@ def tallest_at_sea(surface: np.ndarray, depth: np.ndarray) -> float:
     """The furthest that the surface is from rest, up or down, where there is water."""
 
     def tallest(rows: slice) -> float:
-        return float(np.abs(surface[rows]).max(where=depth[rows] > 0, initial=0))
+        return float((np.abs(surface[rows]) * (depth[rows] > 0)).max())
 
-    return float(np.max(over_bands(tallest, depth.shape)))
+    return float(np.max(over_bands(tallest, depth.shape, of=library(depth))))
 
 
 def longest_step(depth: np.ndarray, surface: np.ndarray, dx: np.ndarray, dy: float) -> float:
     """The time step at which the fastest signal crosses exactly one cell."""
     height = tallest_at_sea(surface, depth)
-    deepest = depth.max(axis=1)
+    deepest = on_host(depth.max(axis=1))
     wet = deepest > 0
     rest, raised = np.sqrt(GRAVITY * deepest[wet]), np.sqrt(GRAVITY * (deepest[wet] + height))
     # A wave that raises the celerity by a also carries a current of 2a.

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from labkit.devices import Array, Device, Launch
+from labkit.devices.callers_arrays import fetched, library, on_host
 from labkit.errors import LaunchError
 from labkit.parallel import Halo
 from labkit.rounding import ceil_div
@@ -63,7 +64,7 @@ class Strip:
             raise LaunchError(f"{device.info.name} has no double precision. Use single.")
         self.device, self.kernel_shape, self.owned, self.halo = device, shape, owned, halo
         self.held, self.width = with_halo(owned, halo, problem.rows), problem.depth.shape[1]
-        problem = problem.only(self.held)
+        problem, self._library = problem.only(self.held), library(problem.depth)
         self.wrap = MAX_STEPS if problem.periodic else 0
         self.pitch = ALIGNMENT * math.ceil((self.width + 2 * self.wrap) / ALIGNMENT)
         self.done = 0
@@ -112,7 +113,7 @@ class Strip:
         """Go on from `step` of a run that recorded. The arrays have the rows that are held."""
         self.device.write(self.state, np.stack([self._padded(field) for field in fields], axis=1))
         self._upload(self._peaks, peaks)
-        with_halos = self.device.download(self._events)
+        with_halos = fetched(self.device, self._events, self._library)
         self._owned_part(with_halos)[:] = events[self._owned_rows]
         self.device.write(self._events, with_halos)
         self.done = step
@@ -149,7 +150,7 @@ class Strip:
         return self._probes, self.device.download(self._traces).T
 
     def _own(self, array: Array) -> np.ndarray:
-        return self._owned_part(self.device.download(array))
+        return self._owned_part(fetched(self.device, array, self._library))
 
     @property
     def _owned_rows(self) -> slice:
@@ -160,13 +161,14 @@ class Strip:
         return held[self._owned_rows, ..., self.wrap : self.wrap + self.width]
 
     def _padded(self, rows: np.ndarray) -> np.ndarray:
-        padded, wrap = np.empty((len(rows), self.pitch), self.kernel_shape.real), self.wrap
+        padded: np.ndarray = self._library.empty((len(rows), self.pitch), self.kernel_shape.real)
+        wrap = self.wrap
 
         def fill(band: slice) -> None:
             wrapped = np.pad(rows[band], ((0, 0), (wrap, wrap)), "wrap") if wrap else rows[band]
             padded[band, : wrapped.shape[1]], padded[band, wrapped.shape[1] :] = wrapped, 0
 
-        over_bands(fill, padded.shape)
+        over_bands(fill, padded.shape, of=self._library)
         return padded
 
     def _upload(self, array: Array, field: np.ndarray) -> None:
@@ -205,7 +207,7 @@ class Strip:
         rows, columns = rows[self._probes], columns[self._probes]
         starts = np.searchsorted(rows, np.arange(self.held.start, self.held.stop + 1))
         traces = np.zeros((record_plan.steps + 1, len(mine)), real)
-        traces[0] = problem.surface[rows - self.held.start, columns]
+        traces[0] = on_host(problem.surface[rows - self.held.start, columns])
 
         maps = [self.device.empty(self._depth.shape, real) for _ in range(3)]
         owned = self.wrap, self.wrap + self.width, self._owned_rows.start, self._owned_rows.stop

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
+from labkit.devices.callers_arrays import beside
 from labkit.errors import LabError
 from labkit.workloads.tsunami.bathymetry.coordinates import (
     SPHERE,
@@ -13,6 +14,7 @@ from labkit.workloads.tsunami.bathymetry.coordinates import (
     extent,
     spacing,
     upright,
+    values_of,
 )
 from labkit.workloads.tsunami.bathymetry.resampling import surface_on
 from labkit.workloads.tsunami.scheme.problem import EARTH_RADIUS_M, tallest_at_sea
@@ -31,7 +33,7 @@ def first_surface(source: Source, grid: xr.DataArray) -> np.ndarray:
     """Heights at the grid's nodes. An earthquake lifts the surface as it lifts the floor."""
     (x, y), spherical = axes(grid), grid.dims == SPHERE
     if isinstance(source, xr.DataArray):
-        surface, greatest = surface_on(grid, source), float(np.abs(source).max())
+        surface, greatest = surface_on(grid, source), float(np.abs(values_of(source)).max())
         name, inside = "the initial surface", True
     else:
         faults = _faults(source, spherical)
@@ -42,7 +44,8 @@ def first_surface(source: Source, grid: xr.DataArray) -> np.ndarray:
         name = f"the source of magnitude {magnitude(faults):.1f} near ({main.lon:g}, {main.lat:g})"
         east = east_of(np.array(main.lon), x[0]) if spherical else main.lon
         inside = bool(x[0] <= east <= x[-1] and y[0] <= main.lat <= y[-1])
-    if tallest_at_sea(surface, grid.to_numpy()) < _MISSED * greatest:
+    surface = beside(depth := values_of(grid), surface)
+    if tallest_at_sea(surface, depth) < _MISSED * greatest:
         if inside and np.abs(surface).max() >= _MISSED * greatest:
             raise LabError(
                 f"{name} is under land, and misses the sea. Check it, and the depth's sign."
@@ -59,7 +62,7 @@ def source_notes(source: Source, grid: xr.DataArray) -> list[str]:
     notes, spherical = [], grid.dims == SPHERE
     if isinstance(source, xr.DataArray):
         surface = upright(source)
-        share = _share_outside(grid, *axes(surface), surface.to_numpy())
+        share = _share_outside(grid, *axes(surface), values_of(surface))
     else:
         faults = _faults(source, spherical)
         moments = [fault.moment_nm for fault in faults]
@@ -90,7 +93,7 @@ def _fault_outside(grid: xr.DataArray, fault: Fault) -> float:
 def _share_outside(grid: xr.DataArray, x: np.ndarray, y: np.ndarray, heights: np.ndarray) -> float:
     """By the square of the height, as the wave's energy goes."""
     energy = heights**2
-    return float(energy[~_covered(grid, x, y)].sum() / (energy.sum() or 1))
+    return float(energy[beside(energy, ~_covered(grid, x, y))].sum() / (energy.sum() or 1))
 
 
 def _covered(grid: xr.DataArray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
