@@ -1,5 +1,6 @@
-// Row swaps and small triangular solves, for LU of an n × n matrix that is stored row by row, so
-// that a swap moves whole cache lines. `transpose` makes it so from LAPACK's order, and back.
+// Row swaps, small triangular solves and small updates, for LU of an n × n matrix that is stored
+// row by row, so that a swap moves whole cache lines. `transpose` makes it so from LAPACK's order,
+// and back.
 //
 // Constants: REAL; SIDE, of the square that a group transposes; MOVERS, the work-items in a group
 // that transposes or swaps; COLUMNS, that a group swaps or solves; SOLVED_ROWS, a solve's most.
@@ -174,4 +175,36 @@ __kernel void GROUP_SIZE(2 * HELD, 1, 1)
     for (int i = 0; i < HELD; i++)
         if (i < count)
             AT(top + i, column) = x[i];
+}
+
+// Updates rows middle to n of columns left to right, from U's rows top to middle: at most HELD.
+// It is for products so small that calling cuBLAS takes the host longer than they take the GPU.
+// A group takes a square of COLUMNS, and each work-item EACH × EACH of its entries.
+#define ACROSS 16 // its square is MOVERS
+#define EACH (COLUMNS / ACROSS)
+#define EACH_ENTRY                                                                                 \
+    _Pragma("unroll") for (int i = 0; i < EACH; i++)                                               \
+        _Pragma("unroll") for (int j = 0; j < EACH; j++)
+
+__kernel void GROUP_SIZE(MOVERS, 1, 1)
+    subtract(__global REAL *matrix, int n, int top, int middle, int left, int right) {
+    __local REAL lower[COLUMNS][HELD + 1], upper[HELD][COLUMNS];
+    const int item = get_local_id(0), x = item % ACROSS, y = item / ACROSS, depth = middle - top;
+    const int row = middle + get_group_id(1) * COLUMNS, column = left + get_group_id(0) * COLUMNS;
+    REAL entries[EACH][EACH];
+#define INSIDE (row + y + i * ACROSS < n && column + x + j * ACROSS < right)
+    EACH_ENTRY entries[i][j] = INSIDE ? AT(row + y + i * ACROSS, column + x + j * ACROSS) : 0;
+#pragma unroll
+    for (int pass = 0; pass < HELD * COLUMNS / MOVERS; pass++) {
+        const int at = pass * MOVERS + item;
+        int i = at / HELD, k = at % HELD, j = at % COLUMNS;
+        lower[i][k] = row + i < n && k < depth ? AT(row + i, top + k) : 0;
+        k = at / COLUMNS;
+        upper[k][j] = column + j < right && k < depth ? AT(top + k, column + j) : 0;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+#pragma unroll 8
+    for (int k = 0; k < HELD; k++)
+        EACH_ENTRY entries[i][j] -= lower[y + i * ACROSS][k] * upper[k][x + j * ACROSS];
+    EACH_ENTRY if (INSIDE) AT(row + y + i * ACROSS, column + x + j * ACROSS) = entries[i][j];
 }

@@ -1,17 +1,18 @@
 """`scaling`: one solve split over one-core devices, against as many copies that share nothing."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
-from statistics import median_low
+from statistics import harmonic_mean, median, median_low
 from typing import Any
 
 from labkit.bench.outcome import Outcome
 from labkit.devices import DeviceInfo, find_device
 from labkit.devices.host import host
 from labkit.errors import LabError
-from labkit.experiment import Case, Config, Experiment, Space, Trial, Workbench
+from labkit.experiment import Case, Config, Experiment, Metric, Space, Trial, Workbench
 from labkit.experiment.live_runner import LiveRunner
 from labkit.experiment.registry import find_experiment, parts
 from labkit.experiment.sweep import each_config
@@ -19,6 +20,10 @@ from labkit.parallel import world
 
 _MOST_DEVICES, _ROUNDS = 8, 3
 _WAYS = ("devices", "ranks")
+_OF_ALL_COPIES = {
+    "mean_time": Metric("ms", "min", "of one run, at the copies' mean rate"),
+    "slowest_time": Metric("ms", "min", "of one run, on the slowest copy"),
+}
 
 
 class Copies(Experiment):
@@ -30,7 +35,7 @@ class Copies(Experiment):
     def __init__(self, original: Experiment, count: int) -> None:
         self._original, self._count = original, count
         self.name, self.title = f"{original.name}-copies", f"{original.title}, {count} times over"
-        self.metrics, self.timeout_s = original.metrics, original.timeout_s
+        self.metrics, self.timeout_s = {**original.metrics, **_OF_ALL_COPIES}, original.timeout_s
 
     def space(self, device: DeviceInfo) -> Space:
         return self._original.space(device)
@@ -44,12 +49,28 @@ class Copies(Experiment):
     def prepare(self, workbench: Workbench, config: Config) -> Case:
         case = self._original.prepare(workbench, config)
 
+        seconds = []
+
+        def run() -> None:
+            began = time.perf_counter()
+            case.run()
+            seconds.append(time.perf_counter() - began)
+
+        def measurements() -> dict[str, float]:
+            each_ms = world().allgather(1e3 * median(seconds[1:] or seconds))  # after the warm-up
+            return {"mean_time": harmonic_mean(each_ms), "slowest_time": max(each_ms)}
+
         def reset() -> None:
             if case.reset:
                 case.reset()
             world().barrier()
 
-        return replace(case, reset=reset)
+        def check() -> str | None:
+            """The copies are alike. A check may use every core, so it waits until all have run."""
+            world().barrier()
+            return case.check() if case.check and world().rank == 0 else None
+
+        return replace(case, run=run, reset=reset, check=check, measurements=measurements)
 
 
 def scaling(wanted: str | None) -> Outcome:
@@ -109,7 +130,7 @@ def median_round(
     if failed := next((each for each in (*copies, *splits) if each.status != "ok"), None):
         return {"wrong": f"{experiment.name} is {failed.status}: {failed.message}"}
     ratios = [
-        alone.metrics["time"] / count / split.metrics["time"]
+        alone.metrics["mean_time"] / count / split.metrics["time"]
         for alone, split in zip(copies, splits, strict=True)
     ]
     at = ratios.index(median_low(ratios))
@@ -117,5 +138,6 @@ def median_round(
     return {
         "ratio": ratios[at],
         "each_round": ratios,
-        "copies_time": copies[at].metrics["time"],
+        "copies_time": copies[at].metrics["mean_time"],
+        "slowest_copy_time": copies[at].metrics["slowest_time"],
     } | {name: value for name, value in splits[at].metrics.items() if name in kept}

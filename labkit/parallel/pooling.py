@@ -62,7 +62,8 @@ class Pooling:
                     array, own = parts[number].array, parts[number].elements
                     device.queue_write(array, filled[: own.start])
                     device.queue_write(array, filled[own.stop :], own.stop)
-            group.synchronize()
+            for device, _ in copied:
+                device.synchronize()
             for whole in wholes if lender else ():
                 lender.unmap(whole)
 

@@ -6,7 +6,8 @@ from labkit.experiment.registry import find_experiment, parts
 
 
 def trials(*times):
-    return [Trial({}, "ok", {"time": time, "kernel_time": time / 2}) for time in times]
+    shares = {"time": 1, "kernel_time": 0.5, "mean_time": 1, "slowest_time": 1.25}
+    return [Trial({}, "ok", {name: time * shares[name] for name in shares}) for time in times]
 
 
 def test_a_row_is_the_round_with_the_median_ratio():
@@ -15,6 +16,7 @@ def test_a_row_is_the_round_with_the_median_ratio():
         "ratio": 0.75,
         "each_round": [0.5, 1, 0.75],
         "copies_time": 72,
+        "slowest_copy_time": 90,
         "time": 12,
         "kernel_time": 6,
     }

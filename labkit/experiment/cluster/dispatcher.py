@@ -23,7 +23,7 @@ from labkit.experiment.parameter import Config, spelled
 from labkit.experiment.runner import Interrupted
 from labkit.experiment.trial import Trial
 
-_POLL_S, _ROSTER_S = 0.1, 0.5
+_POLL_S, _ROSTER_S, _FETCH_S = 0.1, 0.5, 60
 _NOBODY_S = 15  # for a worker to come back, as one that its nanny restarts does
 _ENDING_S = 3
 _MOST_LOSSES = 3  # of one job; then it is likely to be what ends the workers
@@ -327,7 +327,7 @@ class Dispatcher:
         self, offer: Offer, job: _Job, arguments: tuple[Any, ...], gone: Callable[[], bool]
     ) -> Any:
         """The station's answer, or None if its worker was lost."""
-        request = pickle.dumps((offer, job.method, arguments, job.options))
+        request, done = pickle.dumps((offer, job.method, arguments, job.options)), threading.Event()
         try:
             future = self._client.submit(
                 methodcaller("serve", request),
@@ -336,9 +336,12 @@ class Dispatcher:
                 workers=[offer.address],
                 priority=job.announced is None,
             )
+            # Dask can fail with an error of its own if it runs out of time while it fetches.
+            future.add_done_callback(lambda _: done.set())
             while not gone():
-                with suppress(TimeoutError):
-                    return pickle.loads(future.result(_ROSTER_S))
+                if done.wait(_ROSTER_S) or future.done():
+                    with suppress(TimeoutError):
+                        return pickle.loads(future.result(_FETCH_S))
         except Exception as error:
             if self._client.status == "running" and self._is_present(offer):
                 return LabError(f"{type(error).__name__}: {error}")

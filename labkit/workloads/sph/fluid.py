@@ -9,7 +9,7 @@ from labkit.workloads.particles.state import Particles
 from labkit.workloads.sph.parcels import DONE, WIDTH
 from labkit.workloads.sph.physics import EQUATIONS_OF_STATE, Physics
 from labkit.workloads.tree.gravity import Tuning
-from labkit.workloads.tree.layout import ROOT, Builder, Stages, dealt, over
+from labkit.workloads.tree.layout import ROOT, Builder, Stages, blocks_for, dealt, over
 from labkit.workloads.tree.octree import Octree
 from labkit.workloads.tree.tree_devices import Share
 
@@ -96,14 +96,15 @@ class Fluid:
         constants = map(np.float64, self.physics.state_constants)
         self._each_particle("find_pressures", share, *inputs, *constants, *outputs)
 
-    def find_forces(self, share: Share) -> None:
+    def find_forces(self, share: Share) -> Stages:
+        """After `reach_nodes`."""
         physics = self.physics
         self._reach_groups(share, ignored=0)
-        self._reach_nodes()
         # Conduction evens out heat where it sets the pressure. Elsewhere it would do nothing.
         conduction = physics.viscosity if physics.eos == "ideal" else 0
         strengths = np.float32(physics.viscosity), np.float32(conduction)
         self._sum("forces", share, *strengths, self.gases, self.rates)
+        yield from ()
 
     def finish(self, fields: Array | None, pull: float, dt: float, kept: float) -> None:
         numbers = map(np.float64, (pull, self.physics.softening, dt, kept))
@@ -132,7 +133,7 @@ class Fluid:
         arguments = self.searches, np.int32(groups.stop), np.int32(ignored), self.groups.array
         over(self._program["reach_groups"], groups, *arguments)()
 
-    def _reach_nodes(self) -> None:
+    def reach_nodes(self) -> None:
         tree = self.tree
         count, arrays = np.int32(tree.node_count), (self.searches, tree.nodes, tree.boxes)
         if self.device.info.kind == "gpu":
@@ -144,7 +145,7 @@ class Fluid:
     def _sum(self, what: str, share: Share, *arguments: Argument) -> None:
         tree = self.tree
         self.device.build(f"sph_{what}.cl", self._shape)[f"sum_{what}"](
-            self.groups.blocks(self._shape["WIDTH"], self._block),
+            blocks_for(self.device, len(share.groups) * self._shape["WIDTH"], self._block),
             self._block,
             *(tree.nodes, tree.boxes, tree.points, self.groups.array),
             *(np.int32(share.groups.start), np.int32(share.groups.stop)),

@@ -18,8 +18,7 @@ RECORDINGS = (
         "sph-table-cpu",
         "The talk's table, with CPU cores for devices",
         SphExperiment(),
-        [{"n": [2**power for power in range(12, 16)], "block": 1, **_TALK}],
-        settings=Settings(repeats=3),
+        [{"n": [2**12, 2**15, 2**19, 2**20], "block": 1, **_TALK}],
         device="cpu",
     ),
 )

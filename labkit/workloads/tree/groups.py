@@ -3,7 +3,6 @@
 import numpy as np
 
 from labkit.devices import Array, Device, Program
-from labkit.rounding import ceil_div
 from labkit.workloads.tree.layout import GROUP, over, with_room
 from labkit.workloads.tree.sorting import scan_launches
 
@@ -56,13 +55,6 @@ class Groups:
         places, own = self.places.array, self.places.own
         over(program["list_groups"], reached, places, np.int32(self.particles), self.array)()
         over(program["bound_groups"], own, points, np.int32(own.stop), self.array)()
-
-    def blocks(self, width: int, block: int) -> int:
-        """Enough for any share of the groups, with `width` work-items to each.
-
-        A grid that changed with the shares would have a CPU's devices wait for each other.
-        """
-        return ceil_div(self.array.size * width, block)
 
     def edges(self) -> np.ndarray:
         """Each group's first particle, and then the end of the last."""

@@ -63,6 +63,12 @@ def finish(stages: Stages) -> None:
         pass
 
 
+def blocks_for(device: Device, items: int, block: int) -> int:
+    """On a CPU it is a power of two, since a grid wider than any before makes its devices wait."""
+    blocks = max(ceil_div(items, block), 1)
+    return 1 << (blocks - 1).bit_length() if device.info.kind == "cpu" else blocks
+
+
 def over(kernel: Kernel, items: int | range, *arguments: Argument) -> Launch:
     """A launch with a work-item for each item, and for a few more after them."""
     block, items = 128, items if isinstance(items, range) else range(items)

@@ -71,6 +71,18 @@ def test_swapping_and_solving_at_once_is_lapacks_two_steps(device, top, count, l
     np.testing.assert_allclose(device.download(there), expected, atol=1e-9)
 
 
+@given(st.integers(0, 70), st.integers(1, 32), st.integers(1, 60))
+def test_a_small_update_is_numpys_product(device, top, depth, spared):
+    constants = pytest.importorskip("labkit.workloads.lu.gpu.kernel").row_constants
+    n, middle = 170, top + depth
+    a, columns = random(n), slice(middle, n - spared)
+    expected = a.copy()
+    expected[middle:, columns] -= a[middle:, top:middle] @ a[top:middle, columns]
+    kernel, there = device.build("lu_rows.cl", constants(a.dtype))["subtract"], device.upload(a)
+    kernel((3, 3), 256, there, *map(np.int32, (n, top, middle, columns.start, columns.stop)))
+    np.testing.assert_allclose(device.download(there), expected, atol=1e-13)
+
+
 @gpu
 def test_the_machine_code_of_older_cards_gives_scipys_factors(monkeypatch):
     device = open_device("cuda")

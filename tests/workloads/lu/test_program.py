@@ -58,7 +58,7 @@ def test_on_a_gpu_the_next_panel_does_not_wait_for_the_bulk_of_the_update():
     assert graph.priority[bulk] < graph.priority[awaited]
 
 
-@pytest.mark.parametrize(("n", "tile"), [(10, 10), (45, 10), (24_000, 1500), (33_000, 1024)])
+@pytest.mark.parametrize(("n", "tile"), [(10, 10), (45, 10), (24_000, 1000), (33_000, 1024), (33_000, 2048)])
 def test_on_a_gpu_each_column_gets_every_update_once_and_later_columns_give_way(n, tile):
     count = ceil_div(n, tile)
     graph = gpu_program(n, tile, pivoting=True).graph({})
@@ -71,4 +71,4 @@ def test_on_a_gpu_each_column_gets_every_update_once_and_later_columns_give_way(
     assert graph.counts()["update"] == len(priorities)
     first = [priorities[0, j] for j in range(1, count)]
     assert first == sorted(first, reverse=True)
-    assert len(set(first)) == (4 if n >= 24_000 else min(count - 1, 2))
+    assert len(set(first)) == (4 if count >= 24 else min(count - 1, 2))

@@ -71,10 +71,11 @@ def test_an_update_from_halves_is_as_accurate_as_single_precision(device, top, t
     a[:, middle:] *= size
     columns, expected = slice(middle + gap, n - 3), a.astype(float)
     expected[middle:, columns] -= expected[middle:, top:middle] @ expected[top:middle, columns]
+    stream = SimpleNamespace(ptr=0, synchronize=device.synchronize)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tensor_cores.cublas, "gemmEx", gemm_ex)
         patch.setattr(tensor_cores, "blas_handle", lambda *_: 0)
-        patch.setattr("cupy.cuda.get_current_stream", lambda: SimpleNamespace(ptr=0))
+        patch.setattr("cupy.cuda.get_current_stream", lambda: stream)
         OnTheHost(device, a, tile)._subtract(top, middle, n, columns.start, columns.stop)
     # The high parts alone would be wrong by 200 times as much.
     np.testing.assert_allclose(a, expected, rtol=0, atol=2e-6 * size * np.sqrt(tile))

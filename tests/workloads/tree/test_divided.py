@@ -105,6 +105,7 @@ ON_RANKS = """
 import json
 from labkit.parallel import Ranks, open_device_group, world
 from labkit.workloads.particles import plummer
+from labkit.workloads.sph import Sph, evrard
 from labkit.workloads.tree import Leapfrog
 from labkit.workloads.tree.tree_devices import WORTH_DIVIDING
 
@@ -113,7 +114,13 @@ alone, split = (
     Leapfrog(sphere, theta=1, softening=0.01, dt=0.01, device=group).advance(0.03).position
     for group in (open_device_group("cpu", ranks=Ranks()), open_device_group("cpu", 2))
 )
-same = world().allgather(bool((alone == split).all() and (alone != sphere.position).any()))
+agree = (alone == split).all() and (alone != sphere.position).any()
+gas = evrard(WORTH_DIVIDING + 2000)
+alone, split = (
+    Sph(gas, theta=1, device=group).advance(1e-3).velocity
+    for group in (open_device_group("cpu", ranks=Ranks()), open_device_group("cpu", 2))
+)
+same = world().allgather(bool(agree and (alone == split).all() and alone.any()))
 if world().rank == 0:
     print(json.dumps(same))
 """

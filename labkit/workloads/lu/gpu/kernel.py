@@ -16,7 +16,8 @@ _PANEL_THREADS, _WARP = 512, 32
 _CLUSTER, _FIRST_WITH_CLUSTERS = GPU_SMALL // _PANEL_THREADS, (9, 0)
 _SIDE, _MOVERS, _COLUMNS, _SOLVED_ROWS = 32, 256, 64, 128
 _LETTER_BYTES = 16
-_int32 = functools.cache(np.int32)  # looking one up is quicker than making it
+_FEW_ROWS = 1024  # with no more left to update, a call of cuBLAS costs more than the product
+_int32 = functools.lru_cache(2**16)(np.int32)  # looking one up is quicker than making it
 _C_TYPES = {"float32": "float", "float64": "double"}
 _SIGNS = {name: (np.full(1, -1, name), np.ones(1, name)) for name in _C_TYPES}
 
@@ -88,7 +89,7 @@ class GpuWorkspace:
         left, right = first * tile, min((last + 1) * tile, self.n)
         if kind == "transpose":
             squares = ceil_div(self.n, _SIDE)
-            _launch(self._rows["transpose"], (squares, squares), _MOVERS, self.matrix, self.n)
+            launch(self._rows["transpose"], (squares, squares), _MOVERS, self.matrix, self.n)
         elif kind == "panel":
             self.factor_panel(top, bottom)
         elif kind == "update":
@@ -131,7 +132,13 @@ class GpuWorkspace:
             else:
                 self._swap(start, stop, left, right)
                 self._solve(top, stop, stop, end)
-            if stop < right:
+            if stop == right:
+                break
+            if top == start and self.n - stop <= _FEW_ROWS:
+                grid = ceil_div(end - stop, _COLUMNS), ceil_div(self.n - stop, _COLUMNS)
+                place = self.matrix, self.n, top, stop, stop, end
+                launch(self._rows["subtract"], grid, _MOVERS, *place)
+            else:
                 self._subtract(top, stop, self.n, stop, end)
 
     def _factor_block(self, start: int, stop: int) -> None:
@@ -142,19 +149,19 @@ class GpuWorkspace:
             blocks, threads = ceil_div(rows, self._block_rows), _PANEL_THREADS
         place = (self.matrix, self.n, start, stop - start)
         shared = (self.pivots, self._boxes, self._stalled)
-        _launch(self._panel(clustered), (blocks,), threads, *place, *shared)
+        launch(self._panel(clustered), (blocks,), threads, *place, *shared)
 
     def _swap_and_solve(self, top: int, bottom: int, left: int, right: int, solved: int) -> None:
         if columns := right - left - (bottom - top):
             arguments = (self.matrix, self.n, self.pivots, top, bottom, left, right, solved)
             group = 2 * GPU_INNER
-            _launch(self._rows["swap_and_solve"], (ceil_div(columns, group),), group, *arguments)
+            launch(self._rows["swap_and_solve"], (ceil_div(columns, group),), group, *arguments)
 
     def _swap(self, top: int, bottom: int, left: int, right: int) -> None:
         columns = right - left - (bottom - top if left <= top else 0)
         if columns and self.settings.pivoting:
             arguments = (self.matrix, self.n, self.pivots, top, bottom, left, right)
-            _launch(self._rows["swap_rows"], (ceil_div(columns, _COLUMNS),), _MOVERS, *arguments)
+            launch(self._rows["swap_rows"], (ceil_div(columns, _COLUMNS),), _MOVERS, *arguments)
 
     def _solve(self, top: int, bottom: int, left: int, right: int) -> None:
         if bottom - top > _SOLVED_ROWS:
@@ -164,7 +171,7 @@ class GpuWorkspace:
             self._solve(middle, bottom, left, right)
             return
         arguments = (self.matrix, self.n, top, bottom, left, right)
-        _launch(self._rows["solve_rows"], (ceil_div(right - left, _COLUMNS),), _COLUMNS, *arguments)
+        launch(self._rows["solve_rows"], (ceil_div(right - left, _COLUMNS),), _COLUMNS, *arguments)
 
     def _subtract(self, top: int, middle: int, bottom: int, left: int, right: int) -> None:
         """Update rows middle to bottom, from U's rows top to middle. cuBLAS sees the transpose."""
@@ -177,7 +184,7 @@ class GpuWorkspace:
         )
 
 
-def _launch(kernel: Any, grid: tuple[int, ...], threads: int, *arguments: Any) -> None:
+def launch(kernel: Any, grid: tuple[int, ...], threads: int, *arguments: Any) -> None:
     """Straight to CuPy, on the current stream: a panel's launches are only microseconds apart."""
     kernel.function(
         grid, (threads,), tuple([_int32(a) if type(a) is int else a for a in arguments])

@@ -17,8 +17,8 @@ GPU_KINDS = (
 )
 # The last panels leave too little to update for a GPU to be busy. So the updates of the last
 # quarter of the columns give way to the rest, as do those of the last sixteenth to them, and are
-# still there to fill the gaps. In a smaller matrix than this, every panel leaves gaps.
-_PUT_OFF, _LEAST_TO_PUT_OFF = (1 / 4, 1 / 16), 24_000
+# still there to fill the gaps. With fewer rows or panels than these, every panel leaves gaps.
+_PUT_OFF, _LEAST_TO_PUT_OFF, _FEWEST_PANELS = (1 / 4, 1 / 16), 24_000, 24
 
 
 def gpu_graph(n: int, tile: int, pivoting: bool, batch: int) -> Graph:
@@ -36,7 +36,8 @@ def gpu_program(n: int, tile: int, pivoting: bool) -> Program:
     program = Program(GPU_KINDS)
     count = ceil_div(n, tile)
     columns, everyone = program.handles(count), np.arange(count)
-    bands = [count - round(share * count) for share in _PUT_OFF if n >= _LEAST_TO_PUT_OFF]
+    puts_off = n >= _LEAST_TO_PUT_OFF and count >= _FEWEST_PANELS
+    bands = [count - round(share * count) for share in _PUT_OFF if puts_off]
     program.submit("transpose", writes=[*columns], priority=1)
     for k in range(count):
         program.submit("panel", k, writes=[columns[k]], priority=1)

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import cupy
@@ -38,11 +39,15 @@ class GpuFactors(Factors):
         with self.lu.device, np.errstate(all="ignore"):
             return float(np.nan_to_num(1 / (self.norm * onenormest(inverse, t=1))))
 
+    @cached_property
+    def _order(self) -> np.ndarray:
+        """Where each row came from."""
+        rows = np.arange(len(self.pivots), dtype=float)[:, None]
+        return np.asarray(dlaswp(rows, self.pivots)[:, 0], np.intp)
+
     def _substitute(self, b: Any) -> Any:
-        n, lu = len(b), self.lu
-        lu.device.use()
-        order = dlaswp(np.arange(n, dtype=float)[:, None], self.pivots)[:, 0].astype(np.intp)
-        x = self._triangles(cupy.asarray(b[order], lu.dtype, order="F"))
+        self.lu.device.use()
+        x = self._triangles(cupy.asarray(b[self._order], self.lu.dtype, order="F"))
         return x.get() if isinstance(b, np.ndarray) else x
 
     def _triangles(self, x: Any, turned: bool = False) -> Any:

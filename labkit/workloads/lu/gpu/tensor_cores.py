@@ -15,7 +15,7 @@ from cupy.cuda import cublas, runtime
 
 from labkit.devices import Device
 from labkit.rounding import ceil_div
-from labkit.workloads.lu.gpu.kernel import GpuWorkspace, blas_handle
+from labkit.workloads.lu.gpu.kernel import GpuWorkspace, blas_handle, launch
 from labkit.workloads.lu.settings import Settings
 
 # Half precision reaches from 6e-8 to 65,504. L is within 1, and U comes from rows that sum to
@@ -79,6 +79,5 @@ class TensorCoreWorkspace(GpuWorkspace):
 
     def _parts(self, block: Split) -> Any:
         parts = self.device.empty(block.size, np.float16).handle
-        arguments = self.matrix, parts, *map(np.int32, (self.n, *block))
-        self._split.function(block.grid, (SPLITTERS,), arguments)
+        launch(self._split, block.grid, SPLITTERS, self.matrix, parts, self.n, *block)
         return parts
