@@ -35,9 +35,8 @@ SAME_KERNELS = {
     "ca0acfae1300e488": "09fa5af58b8ec491",  # lu-grid
     "63cfaf938a4f4a17": "2690619ca88873a1",  # the lesson's transpose
     "a8d0c8fe4d8f9476": "1c44abc1e29b1b7c",  # the lesson's stencil
-    # They do without 64-bit atomics on devices that have none, and are as before on all others.
-    "5d1b5ba5b00f8869": "e445870c53e4b6a8",  # tree
-    "43cd4efb3517ca7f": "2b44e52a27c11f1b",  # sph
+    # It leaves a GPU's matrix to another file, and is as before on the CPU.
+    "a318eab790a28404": "8b2f5d0bafb57177",  # lu-mixed
 }
 
 
