@@ -15,16 +15,14 @@ enum { X = 0, V = 3, A = 6, J = 9, TIME = 12, STEP, STEPS, MASS, FIELDS, INDEX =
 
 static inline double norm(const double *v) { return sqrt(v[0] * v[0] + v[1] * v[1] + v[2] * v[2]); }
 
-INLINE bool is_due(__global const double *state, int n, int i, double next,
-                   __global const Control *control) {
-    return next - STATE(TIME) >= STATE(STEP) || next == control->until;
+INLINE bool is_due(double dt, double step, double next, __global const Control *control) {
+    return dt >= step || next == control->until;
 }
 
 // Packs particle i as it will be at time `next`, in place `slot`. True if its own step ends then.
 INLINE bool predict_one(__global const double *state, int n, int i, double next,
                         __global const Control *control, __global Packet *packets, int slot) {
-    double dt = next - STATE(TIME), x[3], v[3];
-    bool due = is_due(state, n, i, next, control);
+    double dt = next - STATE(TIME), step = STATE(STEP), x[3], v[3];
 #pragma unroll
     for (int c = 0; c < 3; c++) {
         double a = STATE(A + c), j = STATE(J + c);
@@ -32,7 +30,7 @@ INLINE bool predict_one(__global const double *state, int n, int i, double next,
         v[c] = STATE(V + c) + dt * (a + dt * 0.5 * j);
     }
     pack(packets, slot, STATE(MASS), x, v, control);
-    return due;
+    return is_due(dt, step, next, control);
 }
 
 // Particles lie in the packets from this device's first source on, and then from the start.
@@ -51,7 +49,7 @@ __kernel void predict(__global const double *restrict state, int n, __global Con
         control->next = next;
     for (int i = start; i < min(start + LANES, n); i++) {
         int slot = i - first + (i < first ? PACKED(n) : 0);
-        bool is_wanted = slot < sources || is_due(state, n, i, next, control);
+        bool is_wanted = slot < sources || is_due(next - STATE(TIME), STATE(STEP), next, control);
         if (is_wanted && predict_one(state, n, i, next, control, packets, slot))
             active[atomic_inc(&control->count)] = slot;
     }

@@ -6,6 +6,7 @@ Each call starts from a matrix that is already on the GPU, and the wall clock ti
 import functools
 import time
 from collections.abc import Callable
+from itertools import product
 from typing import Any, TypeVar
 
 import numpy as np
@@ -65,13 +66,16 @@ def _cusolvers_lu_factor() -> Callable[..., Any]:
 def _race(device: Device, n: int, repeats: int) -> tuple[Row, str | None]:
     """Both rates in GFLOP/s, and what is wrong if the factors differ."""
     original, a = _hpl(device, n), _empty(device, n)
-    rates, pivots, row_sums = [], [], []
-    for function in lu_factor, _cusolvers_lu_factor():
+    functions = lu_factor, _cusolvers_lu_factor()
+    seconds, pivots, row_sums = np.empty((repeats, 2)), [], []
+    # They take turns, or the first would be timed on a colder host and GPU.
+    for turn, (side, function) in product(range(repeats), enumerate(functions)):
         run = functools.partial(function, a, overwrite_a=True, check_finite=False)
-        seconds, (lu, found) = _median(device, run, lambda: np.copyto(a, original), repeats)
-        rates.append(2 / 3 * n**3 / seconds / 1e9)
-        pivots.append(found.tolist())
-        row_sums.append(matrices.row_sums(lu))
+        seconds[turn, side], (lu, found) = _median(device, run, lambda: np.copyto(a, original), 1)
+        if turn == repeats - 1:
+            pivots.append(found.tolist())
+            row_sums.append(matrices.row_sums(lu))
+    rates = (2 / 3 * n**3 / np.median(seconds, axis=0) / 1e9).tolist()
     same = pivots[0] == pivots[1] and np.allclose(row_sums[0], row_sums[1], rtol=1e-7)
     row = {"n": n, "ours": rates[0], "cusolver": rates[1]}
     return row, None if same else f"at n = {n:,}, the factors differ from cuSOLVER's"

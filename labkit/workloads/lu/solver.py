@@ -9,7 +9,7 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import ArrayLike
 
-from labkit.devices.callers_arrays import beside, is_on_gpu, like
+from labkit.devices.callers_arrays import is_on_gpu, like
 from labkit.workloads.lu import matrices
 from labkit.workloads.lu.cpu.run import check_size, factor_on_cpu, factor_small
 from labkit.workloads.lu.cpu.small import LARGEST_SMALL
@@ -96,7 +96,8 @@ def factor_with(lu: np.ndarray, settings: Settings) -> Factors:
     matrix = gpu.empty_matrix(len(lu), lu.dtype, settings)
     matrix.set(lu)
     found = gpu.factor_on_gpu(matrix, settings)
-    return replace(Factors(**vars(found)), lu=matrix.get(order="F", out=lu), norm=norm)
+    kept = found.pivots, found.info, found.settings, found.build_seconds, found.trace
+    return Factors(matrix.get(order="F", out=lu), *kept, norm)
 
 
 def lu_factor(
@@ -109,14 +110,17 @@ def lu_factor(
     if is_on_gpu(a):
         from labkit.workloads.lu.gpu import callers
 
-        factors = callers.factor(a, overwrite_a, check_finite, options)
-    elif _is_small(a := _square(a), options):
-        factors = factor_small(_working_matrix(a, overwrite_a, check_finite))
+        there = callers.factor(a, overwrite_a, check_finite, options)
+        lu, pivots, info = like(a, there.lu), like(a, there.pivots_on_gpu), there.info
     else:
-        factors = factor(a, overwrite_a, check_finite, **options)
-    if factors.info:
-        warnings.warn(singular_message(factors.info), scipy.linalg.LinAlgWarning, stacklevel=2)
-    return like(a, factors.lu), like(a, beside(factors.lu, factors.pivots))
+        if _is_small(a := _square(a), options):
+            factors = factor_small(_working_matrix(a, overwrite_a, check_finite))
+        else:
+            factors = factor(a, overwrite_a, check_finite, **options)
+        lu, pivots, info = factors.lu, factors.pivots, factors.info
+    if info:
+        warnings.warn(singular_message(info), scipy.linalg.LinAlgWarning, stacklevel=2)
+    return lu, pivots
 
 
 def solve(

@@ -137,6 +137,20 @@ class Hermite(Run[BlockProgress]):
         if self._state is not None:
             return self._state
         problem, particles = self._problem, self._problem.particles
+        with ThreadPoolExecutor(1) as meanwhile:
+            nearest = meanwhile.submit(nearest_massive, particles, self.device_group.devices[0])
+            state = self._with_first_forces()
+            acceleration, jerk = (
+                problem.in_input_order(state[part].T) for part in (rows.ACCELERATION, rows.JERK)
+            )
+        steps = first_steps(problem, *nearest.result(), acceleration, jerk, self.eta)
+        state[rows.STEP] = steps[problem.order]
+        self._stepper.write_state(state[rows.STEP : rows.STEP + 1], rows.STEP)
+        self._state = state
+        return state
+
+    def _with_first_forces(self) -> np.ndarray:
+        problem, particles = self._problem, self._problem.particles
         state: np.ndarray = self._library.zeros((rows.FIELDS, len(particles)))
         state[rows.POSITION] = particles.position[problem.order].T
         state[rows.VELOCITY] = particles.velocity[problem.order].T
@@ -145,19 +159,10 @@ class Hermite(Run[BlockProgress]):
         self._stepper.write_state(state)
         # A step that arrives at time 0 moves nothing, and leaves every particle with its force.
         self._stepper.set(now=-1, until=0, shortest=0, eta=self.eta, count=0, failed=NOBODY)
-        with ThreadPoolExecutor(1) as meanwhile:
-            nearest = meanwhile.submit(nearest_massive, particles, self.device_group.devices[0])
-            control = self._stepper.take(1)
+        control = self._stepper.take(1)
         state = self._stepper.read_state(self._library)
         if control["failed"] != NOBODY:
             raise self._collapse(state, control["failed"], particles.time)
-        acceleration, jerk = (
-            problem.in_input_order(state[part].T) for part in (rows.ACCELERATION, rows.JERK)
-        )
-        steps = first_steps(problem, *nearest.result(), acceleration, jerk, self.eta)
-        state[rows.STEP] = steps[problem.order]
-        self._stepper.write_state(state[rows.STEP : rows.STEP + 1], rows.STEP)
-        self._state = state
         return state
 
     def _begin(self, span: float) -> float:

@@ -9,15 +9,14 @@ import numpy as np
 
 from labkit.devices.callers_arrays import CallersGpu, callers_gpu, like
 from labkit.workloads.lu import matrices
-from labkit.workloads.lu.factors import Factors
-from labkit.workloads.lu.gpu.run import factor_on_gpu
+from labkit.workloads.lu.gpu.run import GpuFactors, factor_on_gpu
 from labkit.workloads.lu.mixed import Attempt, try_mixed
 from labkit.workloads.lu.settings import Settings, choose, solving_type
 
 Options = Mapping[str, Any]
 
 
-def factor(a: Any, overwrite_a: bool, check_finite: bool, options: Options) -> Factors:
+def factor(a: Any, overwrite_a: bool, check_finite: bool, options: Options) -> GpuFactors:
     with callers_gpu(a, options.get("device")) as gpu:
         matrix = _matrix(gpu, a, check_finite)
         dtype = matrices.working_type(matrix)

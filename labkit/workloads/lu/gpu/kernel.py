@@ -134,7 +134,7 @@ class GpuWorkspace:
                 self._solve(top, stop, stop, end)
             if stop == right:
                 break
-            if top == start and self.n - stop <= _FEW_ROWS:
+            if self.n <= GPU_SMALL and self.n - stop <= _FEW_ROWS:
                 grid = ceil_div(end - stop, _COLUMNS), ceil_div(self.n - stop, _COLUMNS)
                 place = self.matrix, self.n, top, stop, stop, end
                 launch(self._rows["subtract"], grid, _MOVERS, *place)

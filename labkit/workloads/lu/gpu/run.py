@@ -1,7 +1,7 @@
 """Run LU's graph on CUDA streams, with the panels on the GPU or on the CPU's workers."""
 
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -25,8 +25,11 @@ from labkit.workloads.lu.settings import Settings
 _MOST_TILES = 2048  # along a side
 
 
+@dataclass(frozen=True)
 class GpuFactors(Factors):
     """`lu` is a CuPy array. `solve` takes NumPy or CuPy arrays of its type, and gives the same."""
+
+    pivots_on_gpu: Any = None
 
     def _estimate_rcond(self) -> float:
         """Hager's estimate, as in LAPACK. Row swaps do not change the inverse's norm."""
@@ -116,4 +119,5 @@ def factor_on_gpu(
     if info and not settings.pivoting:
         raise zero_pivot(info, settings.variant)
     settings = replace(settings, inner=inner, batch=batch)
-    return GpuFactors(matrix, workspace.pivots.get(), info, settings, build_seconds, trace)
+    found = matrix, workspace.pivots.get(), info, settings, build_seconds, trace
+    return GpuFactors(*found, pivots_on_gpu=workspace.pivots)
