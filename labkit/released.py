@@ -37,6 +37,8 @@ SAME_KERNELS = {
     "a8d0c8fe4d8f9476": "1c44abc1e29b1b7c",  # the lesson's stencil
     # It leaves a GPU's matrix to another file, and is as before on the CPU.
     "a318eab790a28404": "8b2f5d0bafb57177",  # lu-mixed
+    # It tests whether a particle is due after predicting it, and not before.
+    "50e7d47c86b85c0b": "876e8ac5ecdd8379",  # nbody-run
 }
 
 

@@ -1,5 +1,6 @@
 """`scaling`: one solve split over one-core devices, against as many copies that share nothing."""
 
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
@@ -84,7 +85,13 @@ def scaling(wanted: str | None) -> Outcome:
         for module in parts("benchmark")
         for name, problem in getattr(module, "SCALING", {}).items()
     }
-    rows = [row for name in problems for row in compared(name, problems[name], cpu, count)]
+    rows = []
+    for name, problem in problems.items():
+        for row in compared(name, problem, cpu, count):
+            # The whole takes minutes, so a run that is cut short should leave what it has found.
+            verdict = row.get("wrong") or f"{row['ratio']:.3g}×"
+            print(f"scaling, {name} over {row['over']}: {verdict}", file=sys.stderr)
+            rows.append(row)
     if wrong := next((row["wrong"] for row in rows if "wrong" in row), None):
         return Outcome(0.0, 1.0, "runs/s", f"{count} independent copies", host().name, wrong)
     worst = min(rows, key=lambda row: row["ratio"])

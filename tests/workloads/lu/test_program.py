@@ -58,7 +58,9 @@ def test_on_a_gpu_the_next_panel_does_not_wait_for_the_bulk_of_the_update():
     assert graph.priority[bulk] < graph.priority[awaited]
 
 
-@pytest.mark.parametrize(("n", "tile"), [(10, 10), (45, 10), (24_000, 1000), (33_000, 1024), (33_000, 2048)])
+@pytest.mark.parametrize(
+    ("n", "tile"), [(10, 10), (45, 10), (24_000, 1000), (33_000, 1024), (33_000, 2048)]
+)
 def test_on_a_gpu_each_column_gets_every_update_once_and_later_columns_give_way(n, tile):
     count = ceil_div(n, tile)
     graph = gpu_program(n, tile, pivoting=True).graph({})

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +24,8 @@ _START_GROUP = 128
 CLOSED = -(2**20)
 # The codes of the `events` map, as most_record.h has them.
 NOT_YET, HALO_CELL, DRAINED_AT_START = -1, -2, -3
+# One trip over the rows: how many steps it finishes, and whether it sweeps north first.
+_Pass = tuple[int, int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +36,6 @@ class RecordPlan:
     probes: np.ndarray
     threshold_m: float
     steps: int
-
-
-class _Pass(NamedTuple):
-    """One trip over the rows. It `finishes` that many steps, and sweeps north or east first."""
-
-    finishes: int
-    northward: int
 
 
 def with_halo(owned: range, halo: int, rows: int) -> range:
@@ -82,8 +76,9 @@ class Strip:
 
     def advance(self, steps: int) -> None:
         """Queue `steps` time steps."""
+        whole = range(len(self.held))
         for each in self._passes(steps):
-            self._take(each, range(len(self.held)))
+            self._take(each, whole)
 
     def advance_edges(self, steps: int) -> Callable[[], None]:
         """As `advance`, but only until the rows that the neighbours need are finished.
@@ -100,7 +95,8 @@ class Strip:
 
         def finish() -> None:
             rest()
-            self._close_globe()
+            if self.wrap:
+                self._close_globe()
 
         return finish
 
@@ -221,23 +217,23 @@ class Strip:
         shape, end = self.kernel_shape, self.done + steps
         starts = range(self.done, end, shape.trip)
         if shape.kernel in MARCHING:
-            return [_Pass(min(shape.trip, end - step), step % 2) for step in starts]
-        return [_Pass(second, (step + second) % 2) for step in starts for second in (0, 1)]
+            return [(min(shape.trip, end - step), step % 2) for step in starts]
+        return [(second, (step + second) % 2) for step in starts for second in (0, 1)]
 
     def _take(self, each: _Pass, *bands: range) -> None:
         for rows in bands:
             self._launch(each, rows)()
         self.state, self._spare = self._spare, self.state
-        self.done += each.finishes
-        if each.finishes:
+        self.done += each[0]
+        if each[0] and self.wrap:
             self._close_globe()
 
     def _launch(self, each: _Pass, rows: range) -> Launch:
         key = (each, rows, self.state)
         # A launch that records is told the step, so it cannot be used again.
-        if key not in self._launches or (each.finishes and self._records):
-            self._launches[key] = self._bind(*each, rows)
-        return self._launches[key]
+        if not (launch := self._launches.get(key)) or (each[0] and self._records):
+            launch = self._launches[key] = self._bind(*each, rows)
+        return launch
 
     def _bind(self, finishes: int, northward: int, rows: range) -> Launch:
         shape = self.kernel_shape
@@ -262,8 +258,6 @@ class Strip:
         return kernel.bind(groups, (shape.bx, shape.by), *common, *self._grid, *records)
 
     def _close_globe(self) -> None:
-        if not self.wrap:
-            return
         defines = {"CELLS": 1, "DOUBLE": self.kernel_shape.precision == "double", "LANES": 1}
         program = self.device.build("most_wrap.cl", defines)
         lines, block = 3 * len(self.held), (self.wrap, 16)
