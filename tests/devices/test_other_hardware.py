@@ -259,13 +259,14 @@ def test_a_cuda_device_works_on_its_own_gpu_after_another_was_used(cpu, monkeypa
     def call(name):
         return lambda *_: calls.append((name, chosen[-1]))
 
-    fake = MagicMock()
+    fake = MagicMock(ndarray=MagicMock)
     fake.empty = lambda *_: call("allocate")() or handle
     fake.cuda.Module().load = call("load")
     fake.cuda.Module().get_function().side_effect = call("launch")
     fake.cuda.driver.funcGetAttribute.return_value = 1024
     (handle := MagicMock()).data.memset_async = call("fill")
-    (handle.data + 0).copy_from_host, (handle.data + 0).copy_to_host = call("write"), call("read")
+    (handle.data + 0).copy_from_host_async = call("write")
+    (handle.data + 0).copy_to_host = call("read")
     (handle.data + 0).copy_from_device_async = call("copy")
     runtime = MagicMock(setDevice=chosen.append, deviceSynchronize=call("wait"))
     monkeypatch.setattr(cuda, "cupy", fake)

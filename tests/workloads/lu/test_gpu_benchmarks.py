@@ -25,7 +25,9 @@ def on_the_cpu(monkeypatch):
 
 
 def test_the_small_benchmark_gives_the_size_with_the_worst_ratio(on_the_cpu, monkeypatch):
-    seconds = iter([1, 2, 8, 2, 3, 3])  # ours and then theirs, for each size
+    monkeypatch.setattr(bench, "_SMALL_REPEATS", 3)
+    # For each size, three turns of ours and then theirs. A slow first turn does not count.
+    seconds = iter([9, 9, 1, 2, 1, 2, 9, 9, 8, 2, 8, 2, 9, 9, 3, 3, 3, 3])
     median = bench._median
     monkeypatch.setattr(bench, "_median", lambda *given: (next(seconds), median(*given)[1]))
     outcome = bench.BENCHMARKS["lu-gpu-small"](None)
