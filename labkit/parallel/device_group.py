@@ -64,10 +64,10 @@ class DeviceGroup:
         for device in self.devices:
             device.synchronize()
 
-    def exchange(self, halos: Sequence[Halo], meanwhile: Callable[[], None] | None = None) -> None:
+    def exchange(self, halos: Sequence[Halo], inner: Callable[[], None] | None = None) -> None:
         """Fill each local strip's ghosts from its neighbours' edges. The two ends keep theirs.
 
-        `meanwhile` queues kernels that need no ghosts, to run while the edges travel.
+        `inner` queues kernels that need no ghosts, to run while the edges travel.
         """
         strips = list(zip(self.devices, halos, strict=True))
         firsts, lasts = ([np.empty(h.count, h.array.dtype) for h in halos] for _ in range(2))
@@ -87,8 +87,8 @@ class DeviceGroup:
                     device.queue_write(halo.array, following, halo.ghost_after)
 
         with self.clock.computing(deliver):
-            if meanwhile:
-                meanwhile()
+            if inner:
+                inner()
 
 
 def group_holding(values: object, device: Any, devices: int) -> DeviceGroup:

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
-from labkit.devices import Device, open_device
-from labkit.devices.discovery import DOUBLE
+from labkit.devices import Device
+from labkit.devices.callers_arrays import device_for
 from labkit.errors import LabError
 from labkit.workloads.tree.fields import as_positions, one_each
 from labkit.workloads.tree.layout import finish, over, periods
@@ -31,7 +31,7 @@ def neighbours(
     radii = one_each("radius", radius, count)
     if not (radii >= 0).all():
         raise LabError(f"a radius is {radii[np.argmin(radii >= 0)]}; each must be zero or more.")
-    device = device if isinstance(device, Device) else open_device(device or DOUBLE)
+    device = device_for(points, device)
     if period.any():
         points = np.mod(points, period, where=np.isfinite(points), out=points.copy())
     arrays = device.upload(points), device.upload(np.ones(count))
