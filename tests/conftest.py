@@ -10,6 +10,7 @@ from hypothesis import settings
 
 from labkit.cli import main
 from labkit.devices import list_devices, open_device
+from labkit.experiment.process import Worker
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -60,6 +61,22 @@ def toolkit():
     """CUDA's compilers, which need no GPU. Gives the compute capability to build for."""
     pytest.importorskip("numba_cuda", reason="needs the cuda extra")
     return 9, 0
+
+
+@pytest.fixture
+def workers_of():
+    """The workers that a process has, at any depth. Without one, those of this process."""
+
+    def find(ancestor=None):
+        parents = {}
+        for each in (ancestor or psutil.Process()).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):  # linkers come and go, by way of being zombies
+                if Worker.MODULE in each.cmdline():
+                    parents[each] = each.parent()
+        # Between its fork and its exec, a linker has its worker's command line.
+        return [each for each, parent in parents.items() if parent not in parents]
+
+    return find
 
 
 @pytest.fixture

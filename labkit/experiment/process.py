@@ -125,7 +125,8 @@ class Worker:
         address = str(folder / "socket")
         path = os.pathsep.join(entry or str(Path.cwd()) for entry in sys.path)
         outside = {k: v for k, v in os.environ.items() if not _of_a_rank(k)}
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the worker)
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it is read after the worker ends)
+        weakref.finalize(self, self._log.close)
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(address)
             listener.listen(1)

@@ -6,7 +6,6 @@ import re
 from dataclasses import asdict, replace
 
 import numpy as np
-import psutil
 import pytest
 
 import labkit
@@ -85,19 +84,16 @@ def test_a_sweep_keeps_evidence_and_a_resumed_one_adds_none(cli, script, tmp_pat
     assert "--out" in cli("sweep", script, "--diagnose").err
 
 
-def test_the_next_call_finds_the_worker_and_an_idle_one_ends(monkeypatch, wait_until_gone):
-    def workers():
-        return [
-            p for p in psutil.Process().children(True) if "experiment.worker" in str(p.cmdline())
-        ]
-
-    others = workers()
+def test_the_next_call_finds_the_worker_and_an_idle_one_ends(
+    monkeypatch, workers_of, wait_until_gone
+):
+    others = workers_of()
     labkit.diagnose("sincos", {"size": 16, "loops": 0}, device="cpu")
-    own = [each for each in workers() if each not in others]
+    own = [each for each in workers_of() if each not in others]
     monkeypatch.setattr(standing_by, "IDLE_S", 2)
     labkit.diagnose("sincos", {"size": 16, "loops": 1}, device="cpu")
     assert own
-    assert [each for each in workers() if each not in others] == own
+    assert [each for each in workers_of() if each not in others] == own
     wait_until_gone(own)
 
 

@@ -50,10 +50,10 @@ def test_a_cell_that_is_ended_takes_its_ranks_with_it(ending, wait_until_gone):
 
 
 @pytest.mark.slow
-def test_closing_a_panel_ends_its_ranks(wait_until_gone):
+def test_closing_a_panel_ends_its_ranks(workers_of, wait_until_gone):
     before = set(psutil.Process().children(recursive=True))
     panel = labkit.panel("nbody-run", RANKS | {"n": 512}, device="cpu").wait()
     family = set(psutil.Process().children(recursive=True)) - before
-    assert any("mpiexec" in each.name() for each in family)
+    assert any("mpiexec" in each.name() for each in family.intersection(workers_of()))
     panel.close()
     wait_until_gone(family)

@@ -21,7 +21,8 @@ __kernel void fill(__global volatile int *out) {
 
 
 @pytest.mark.slow
-def test_a_crash_a_hang_and_an_idle_kernel_cost_one_trial_each():
+def test_a_crash_a_hang_and_an_idle_kernel_cost_one_trial_each(workers_of):
+    others = set(workers_of())
     experiment = labkit.kernel(
         code=UNRULY,
         arguments={"out": np.zeros(64, np.int32)},
@@ -36,7 +37,7 @@ def test_a_crash_a_hang_and_an_idle_kernel_cost_one_trial_each():
     assert statuses == ["ok", "crashed", "ok", "timeout", "ok", "wrong", "ok"]
     assert "Segmentation fault" in trials[1].message
     assert all(not trial.metrics for trial in trials if trial.status != "ok")
-    assert not [child for child in psutil.Process().children() if "worker" in str(child.cmdline())]
+    assert set(workers_of()) <= others
 
 
 def stored(path):

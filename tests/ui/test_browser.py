@@ -42,10 +42,6 @@ MISPLACED = """panel => {
 }"""
 
 
-def workers(lab):
-    return [p for p in lab.process.children(recursive=True) if "worker" in " ".join(p.cmdline())]
-
-
 def test_the_keyboard_opens_and_pins_a_cell_and_a_reload_keeps_it_all(run_notebook):
     page = run_notebook(RECORDED)
     first = shown(page)
@@ -94,7 +90,7 @@ def test_a_users_names_stay_text(run_notebook, tmp_path):
 
 
 def test_a_sweep_leaves_the_notebook_free_and_ends_when_its_cell_runs_again(
-    run_notebook, lab, wait_until_gone
+    run_notebook, lab, workers_of, wait_until_gone
 ):
     page = run_notebook(LIVE % "", "print('free', 6 * 7)")
     button(page, "Sweep").click()
@@ -107,20 +103,20 @@ def test_a_sweep_leaves_the_notebook_free_and_ends_when_its_cell_runs_again(
     page.get_by_text("Stopped after").wait_for()
     button(page, "Tune").click()
     page.get_by_text(re.compile(r"Tuning: \d+ of 40")).wait_for()
-    (old,) = workers(lab)
+    (old,) = workers_of(lab.process)
     page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
     wait_until_gone([old])
     page.get_by_text("best of 1").first.wait_for()
-    assert len(workers(lab)) == 1
+    assert len(workers_of(lab.process)) == 1
 
 
 def test_a_restart_during_a_sweep_blames_no_trial_and_leaves_no_worker(
-    run_notebook, lab, wait_until_gone, tmp_path
+    run_notebook, lab, workers_of, wait_until_gone, tmp_path
 ):
     page = run_notebook(LIVE % f", out='{tmp_path}/run.jsonl'")
     button(page, "Sweep").click()
     page.get_by_text(SWEEPING).wait_for()
-    left = workers(lab)
+    left = workers_of(lab.process)
     assert left
     page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
     wait_until_gone(left)
