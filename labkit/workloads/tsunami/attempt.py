@@ -7,7 +7,7 @@ import xarray as xr
 
 from labkit.devices.callers_arrays import library
 from labkit.errors import LabError
-from labkit.workloads.tsunami.bands import from_bands
+from labkit.workloads.tsunami.bands import over_bands
 from labkit.workloads.tsunami.bathymetry.conditioning import condition
 from labkit.workloads.tsunami.bathymetry.coordinates import axes, circles_globe, values_of
 from labkit.workloads.tsunami.gauges import locate
@@ -30,7 +30,7 @@ class Attempt:
         self._bottom = condition(values_of(job.grid), job.min_depth_m, circles_globe(job.grid))
         self.problem, steps = job.discretised(self._bottom.depth, earlier.dt if earlier else None)
         depth = self.problem.depth
-        self._stations = stations = locate(job.places, job.grid, depth > 0)
+        self._stations = stations = locate(job.places, job.grid, depth)
         if (kept := job.pictures * depth.size + steps * len(stations.cells)) > MOST_KEPT_VALUES:
             raise LabError(
                 f"the frames and gauges would hold {kept:,} values; the limit is "
@@ -48,11 +48,15 @@ class Attempt:
         """This attempt, or the first after it in which no cell is dry from the start."""
         depth, surface = self.problem.depth, self.problem.surface
 
-        def is_dry(rows: slice) -> np.ndarray:
-            return (depth[rows] > 0) & (depth[rows] + surface[rows] <= 0)
+        def first_dry(rows: slice) -> int | None:
+            if surface[rows].min() > -self.job.min_depth_m:  # no sea is shallower than that
+                return None
+            dry = (depth[rows] > 0) & (depth[rows] + surface[rows] <= 0)
+            return rows.start * depth.shape[1] + int(dry.argmax()) if dry.any() else None
 
-        dry = from_bands(is_dry, depth.shape, bool, of=library(depth))
-        return self._after_draining(int(dry.argmax()), 0.0) if dry.any() else self
+        firsts = over_bands(first_dry, depth.shape, of=library(depth))
+        cell = next((first for first in firsts if first is not None), None)
+        return self if cell is None else self._after_draining(cell, 0.0)
 
     def again(self, outcome: Outcome) -> "Attempt | None":
         """The next attempt, if a cell drained in this one."""

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from labkit.devices.callers_arrays import library, on_host
 from labkit.devices.host import cores
 from labkit.rounding import ceil_div
 
@@ -50,3 +51,9 @@ def from_bands(
 
     over_bands(fill, shape, cells, of)
     return whole
+
+
+def highest_in_rows(values: np.ndarray) -> np.ndarray:
+    """Each row's greatest value, on the host."""
+    bands = over_bands(lambda rows: values[rows].max(axis=1), values.shape, of=library(values))
+    return on_host(np.concatenate(bands))

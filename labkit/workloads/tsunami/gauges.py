@@ -45,8 +45,8 @@ def gauge_places(gauges: Sequence[Sequence[float]]) -> np.ndarray:
     return np.array(gauges, float).reshape(-1, 2)
 
 
-def locate(places: np.ndarray, grid: xr.DataArray, wet: np.ndarray) -> Stations:
-    """Interpolate each gauge between the wet nodes around it."""
+def locate(places: np.ndarray, grid: xr.DataArray, depth: np.ndarray) -> Stations:
+    """Interpolate each gauge between the nodes around it at which `depth` is above zero."""
     cells, weights = np.zeros((len(places), 4, 2), int), np.zeros((len(places), 4))
     for index, place in enumerate(places):
         row, column = _position(place, grid)
@@ -55,11 +55,11 @@ def locate(places: np.ndarray, grid: xr.DataArray, wet: np.ndarray) -> Stations:
             math.floor(column) + np.arange(4) % 2,
         )
         shares = (1 - np.abs(rows - row)) * (1 - np.abs(columns - column))
-        rows, columns = rows % wet.shape[0], columns % wet.shape[1]
+        rows, columns = rows % depth.shape[0], columns % depth.shape[1]
         nearest = rows[shares.argmax()], columns[shares.argmax()]
-        if not wet[nearest]:
-            raise _on_land(place, grid.as_numpy(), on_host(wet), nearest)
-        shares *= on_host(wet[rows, columns])
+        if not depth[nearest] > 0:
+            raise _on_land(place, grid.as_numpy(), on_host(depth > 0), nearest)
+        shares *= on_host(depth[rows, columns] > 0)
         cells[index], weights[index] = np.column_stack([rows, columns]), shares / shares.sum()
     return Stations(cells.reshape(-1, 2), weights)
 

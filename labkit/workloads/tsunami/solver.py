@@ -17,6 +17,7 @@ from labkit.errors import LabError, unknown
 from labkit.parallel import DeviceGroup, open_device_group, world
 from labkit.parallel.device_group import group_holding
 from labkit.workloads.tsunami.attempt import Attempt
+from labkit.workloads.tsunami.bands import highest_in_rows
 from labkit.workloads.tsunami.bathymetry.conditioning import cut_off_range
 from labkit.workloads.tsunami.bathymetry.coordinates import values_of
 from labkit.workloads.tsunami.bathymetry.resampling import even_grid
@@ -65,15 +66,16 @@ def simulate(
         places = gauge_places(gauges)
         grid, notes = even_grid(depth, int(refine))
         depths = values_of(grid)
-        if not depths.max() >= (min_depth_m or math.ulp(0)):
+        deepest = float(highest_in_rows(depths).max())
+        if not deepest >= (min_depth_m or math.ulp(0)):
             enough = f" as deep as min_depth, {min_depth_m:g} m" if min_depth_m else ""
             raise LabError(
                 f"the grid has no sea{enough}: its depths, positive down, run from "
-                f"{depths.min():g} to {depths.max():g} m."
+                f"{depths.min():g} to {deepest:g} m."
             )
-        surface = first_surface(source, grid)
+        surface, tallest = first_surface(source, grid)
         notes += source_notes(source, grid)
-        cut_offs = (min_depth_m, min_depth_m) if min_depth_m else cut_off_range(depths, surface)
+        cut_offs = (min_depth_m, min_depth_m) if min_depth_m else cut_off_range(deepest, tallest)
         settings = hours, int(frames), edges, courant, arrival_m, precision
         return Attempt(Job(grid, surface, places, *settings, *cut_offs, " ".join(notes))).viable()
 

@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.interpolate import RectBivariateSpline
 
+from labkit.errors import LabError
 from labkit.workloads.tsunami import Fault, bands, generated_basin, simulate
 from labkit.workloads.tsunami.bathymetry.conditioning import condition
 from labkit.workloads.tsunami.bathymetry.coordinates import upright
@@ -59,10 +62,51 @@ def test_the_spline_is_scipys(thin_bands, coarse):
 def test_an_upright_grid_is_a_sorted_copy(thin_bands, shuffled):
     random = np.random.default_rng(3)
     y, x = (random.permutation(n) if shuffled else np.arange(n) for n in (20, 30))
-    given = xr.DataArray(random.random((30, 20)), {"x": x, "y": y}, ("x", "y"))
-    found = upright(given)
-    np.testing.assert_array_equal(found, given.sortby(["x", "y"]).T)
-    assert not np.shares_memory(found.values, given.values)
+    grid = xr.DataArray(random.random((30, 20)), {"x": x, "y": y}, ("x", "y"))
+    found = upright(grid)
+    np.testing.assert_array_equal(found, grid.sortby(["x", "y"]).T)
+    assert not np.shares_memory(found.values, grid.values)
+
+
+CELLS = st.tuples(st.integers(0, 19), st.integers(0, 29))
+
+
+def flat_sea(value):
+    nodes = {"y": 1000.0 * np.arange(20), "x": 1000.0 * np.arange(30)}
+    return xr.DataArray(np.full((20, 30), float(value)), nodes, ("y", "x"))
+
+
+@given(cells=st.sets(CELLS, min_size=1, max_size=3), trough=st.sampled_from([10, 10.5, 40]))
+def test_the_first_cell_that_is_dry_from_the_start_is_named(cpu, cells, trough):
+    depth, surface = flat_sea(10), flat_sea(-9.9)
+    for cell in cells:
+        surface[cell] = -trough
+    row, column = min(cells)
+    words = rf"after 0.0 minutes: the cell at \({1000 * column}, {1000 * row}\), 10 m deep"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(bands, "BAND_CELLS", 100)
+        with pytest.raises(LabError, match=words):
+            simulate(depth, surface, 0, min_depth_m=10, device=cpu)
+
+
+def test_a_trough_below_the_cut_off_is_allowed_in_deep_water_and_on_land(thin_bands, cpu):
+    depth, surface = flat_sea(100), flat_sea(0)
+    depth[17, 3], surface[17, 3], surface[11, 20] = -5, -500, -30
+    run = simulate(depth, surface, 0, min_depth_m=10, device=cpu)
+    assert (run.min_depth_m, run.surface.min(), run.surface.count()) == (10, -30, 599)
+
+
+@pytest.mark.parametrize("row", [0, 9, 19])
+def test_a_hole_and_a_trench_are_seen_in_any_band(thin_bands, cpu, row):
+    depth = flat_sea(100)
+    depth[row, 7] = 400
+    with pytest.raises(LabError, match="run from 100 to 400 m"):
+        simulate(depth, flat_sea(1), 0, min_depth_m=500, device=cpu)
+    step = simulate(depth, flat_sea(1e-9), 0, courant=1, device=cpu).time_step_s
+    assert step == pytest.approx(1000 / np.sqrt(9.81 * 400))
+    depth[row, 7] = np.nan
+    with pytest.raises(LabError, match=rf"\(7000, {1000 * row}\)"):
+        simulate(depth, flat_sea(1), 0, device=cpu)
 
 
 def test_the_height_of_the_bands_changes_no_bit_of_a_run(cpu, monkeypatch):

@@ -7,7 +7,6 @@ import numpy as np
 
 from labkit.devices.callers_arrays import library
 from labkit.workloads.tsunami.bands import over_bands
-from labkit.workloads.tsunami.scheme.problem import tallest_at_sea
 
 # A face whose depths differ by much more sheds ripples two cells long, slow to die in shallows.
 STEEPEST_RATIO = 4.0
@@ -94,12 +93,12 @@ def _distinct(parts: list[np.ndarray]) -> np.ndarray:
     return cells[np.diff(cells, prepend=-1) > 0]
 
 
-def cut_off_range(depth: np.ndarray, surface: np.ndarray) -> tuple[float, float]:
+def cut_off_range(deepest: float, tallest: float) -> tuple[float, float]:
     """The first depth to try as the edge of land, and the most that it may be raised to.
 
-    The first is twice the source's height, and at least 10 m unless the whole sea is shallow.
+    The first is twice the height of the source at its `tallest`, and at least 10 m unless the
+    whole sea is shallow.
     """
-    deepest, tallest = float(depth.max()), tallest_at_sea(surface, depth)
     ceiling = min(_HIGHEST_CUT_OFF_M, deepest / 2)
     first = max(2 * tallest, min(_USUAL_CUT_OFF_M, deepest / 100))
     return min(first, ceiling), min(8 * first, ceiling)

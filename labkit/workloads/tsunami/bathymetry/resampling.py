@@ -3,8 +3,9 @@
 import numpy as np
 import xarray as xr
 
-from labkit.devices.callers_arrays import beside, on_host
+from labkit.devices.callers_arrays import beside, library, on_host
 from labkit.errors import LabError
+from labkit.workloads.tsunami.bands import over_bands
 from labkit.workloads.tsunami.bathymetry.coordinates import (
     SAME_NODE,
     SPHERE,
@@ -67,8 +68,13 @@ def surface_on(grid: xr.DataArray, surface: xr.DataArray) -> np.ndarray:
 
 
 def _check_finite(name: str, grid: xr.DataArray) -> None:
-    if (missing := ~np.isfinite(values_of(grid))).any():
-        raise no_data_error(name, grid.as_numpy(), on_host(missing))
+    values = values_of(grid)
+
+    def is_finite(rows: slice) -> bool:
+        return bool(np.isfinite(values[rows]).all())
+
+    if not all(over_bands(is_finite, values.shape, of=library(values))):
+        raise no_data_error(name, grid.as_numpy(), ~on_host(np.isfinite(values)))
 
 
 def _within(nodes: np.ndarray, span: np.ndarray) -> np.ndarray:

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from labkit.devices.callers_arrays import library, on_host
-from labkit.workloads.tsunami.bands import over_bands
+from labkit.devices.callers_arrays import library
+from labkit.workloads.tsunami.bands import highest_in_rows, over_bands
 
 GRAVITY = 9.81
 EARTH_RADIUS_M = 6_371_000.0
@@ -69,7 +69,7 @@ def tallest_at_sea(surface: np.ndarray, depth: np.ndarray) -> float:
 def longest_step(depth: np.ndarray, surface: np.ndarray, dx: np.ndarray, dy: float) -> float:
     """The time step at which the fastest signal crosses exactly one cell."""
     height = tallest_at_sea(surface, depth)
-    deepest = on_host(depth.max(axis=1))
+    deepest = highest_in_rows(depth)
     wet = deepest > 0
     rest, raised = np.sqrt(GRAVITY * deepest[wet]), np.sqrt(GRAVITY * (deepest[wet] + height))
     # A wave that raises the celerity by a also carries a current of 2a.

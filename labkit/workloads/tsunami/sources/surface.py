@@ -29,8 +29,11 @@ _CUT_OFF = 0.01
 _SAMPLES = np.linspace(-1, 1, 41)
 
 
-def first_surface(source: Source, grid: xr.DataArray) -> np.ndarray:
-    """Heights at the grid's nodes. An earthquake lifts the surface as it lifts the floor."""
+def first_surface(source: Source, grid: xr.DataArray) -> tuple[np.ndarray, float]:
+    """Heights at the grid's nodes, and the furthest that they are from rest at sea.
+
+    An earthquake lifts the surface as it lifts the floor.
+    """
     (x, y), spherical = axes(grid), grid.dims == SPHERE
     if isinstance(source, xr.DataArray):
         surface, greatest = surface_on(grid, source), float(np.abs(values_of(source)).max())
@@ -45,7 +48,7 @@ def first_surface(source: Source, grid: xr.DataArray) -> np.ndarray:
         east = east_of(np.array(main.lon), x[0]) if spherical else main.lon
         inside = bool(x[0] <= east <= x[-1] and y[0] <= main.lat <= y[-1])
     surface = beside(depth := values_of(grid), surface)
-    if tallest_at_sea(surface, depth) < _MISSED * greatest:
+    if (tallest := tallest_at_sea(surface, depth)) < _MISSED * greatest:
         if inside and np.abs(surface).max() >= _MISSED * greatest:
             raise LabError(
                 f"{name} is under land, and misses the sea. Check it, and the depth's sign."
@@ -54,7 +57,7 @@ def first_surface(source: Source, grid: xr.DataArray) -> np.ndarray:
             f"{name} misses the grid, which covers {extent(x, y, spherical)}, or falls between "
             "its nodes. Check its position, widen the region, or refine the grid."
         )
-    return surface
+    return surface, tallest
 
 
 def source_notes(source: Source, grid: xr.DataArray) -> list[str]:
