@@ -1,20 +1,17 @@
 """Dealing a line of work out while it runs, so that members which turn out slow get less of it."""
 
 import threading
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 
+from labkit.devices import Device
 from labkit.parallel.clock import Exchange
-from labkit.parallel.device_group import DeviceGroup, even_shares
+from labkit.parallel.device_group import even_shares
 
 # A piece is this part of the gap that it comes from, but no less than that of an equal share.
 _PARTS_OF_A_GAP, _PARTS_OF_A_SHARE = 3, 16
-_ASKING, _ANSWERING = 7001, 7002  # MPI tags
-_POLL_SECONDS = 5e-4  # any shorter, and waking takes much of a core
 
-# Given a device's place in this process and a piece, it queues kernels. It yields to wait for them.
+# Given a device's place and a piece, it queues kernels. It yields to wait for them.
 Work = Callable[[int, range], Iterator[object]]
 
 
@@ -43,61 +40,38 @@ class Dealer:
             if before > after
             else range(own.stop, own.stop + size)
         )
-        held[member] = _joined(own, piece)
+        held[member] = range(min(own.start, piece.start), max(own.stop, piece.stop))
         return piece
 
 
-def _joined(one: range, other: range) -> range:
-    return range(min(one.start, other.start), max(one.stop, other.stop))
+def deal(
+    devices: Sequence[Device], count: int, work: Work, meanwhile: Exchange | None
+) -> list[range]:
+    """Work through `count` items, and return those that each device took.
 
-
-def deal(group: DeviceGroup, count: int, work: Work, meanwhile: Exchange | None) -> list[range]:
-    """Work through `count` items, and return those that each of this process's devices took.
-
-    Each device has a thread that asks rank 0 for its next piece. `meanwhile` is called once.
+    Each device has a thread that draws its next piece. `meanwhile` is called once.
     """
-    dealer, ranks = Dealer(count, group.size), group.ranks
-    turn = threading.Lock()  # at the dealer on rank 0, and at MPI on the others
+    dealer, turn = Dealer(count, len(devices)), threading.Lock()
 
-    def draw(member: int) -> range:
-        with turn:
-            if ranks.rank == 0:
-                return dealer.extend(member)
-            piece: range = ranks.communicator.sendrecv(member, 0, _ASKING, None, 0, _ANSWERING)
-            return piece
-
-    def drive(place: int, taken: range, stages: Iterator[object]) -> range:
-        device = group.devices[place]
+    def drive(place: int, stages: Iterator[object]) -> None:
+        device = devices[place]
         while True:
             device.synchronize()
             for _ in stages:
                 device.synchronize()
             device.synchronize()
-            if not (piece := draw(group.members[place])):
-                return taken
-            taken, stages = _joined(taken, piece), work(place, piece)
+            with turn:
+                piece = dealer.extend(place)
+            if not piece:
+                return
+            stages = work(place, piece)
 
-    firsts = dealer.held[group.members.start : group.members.stop]
-    begun = [work(place, piece) for place, piece in enumerate(firsts)]
+    begun = [work(place, piece) for place, piece in enumerate(dealer.held)]
     for stages in begun:
         next(stages, None)  # whatever must be compiled is compiled by this thread alone
-    with ThreadPoolExecutor(len(firsts)) as threads:
-        with turn if ranks.rank else nullcontext():
-            shares = threads.map(drive, range(len(firsts)), firsts, begun)
-            if meanwhile:
-                meanwhile()
-        if ranks.rank == 0:
-            _serve(group, draw)
-        return list(shares)
-
-
-def _serve(group: DeviceGroup, draw: Callable[[int], range]) -> None:
-    """Answer the other ranks, until all their members are done. A blocking wait would spin."""
-    communicator, working = group.ranks.communicator, group.size - len(group.devices)
-    while working:
-        if not communicator.iprobe(tag=_ASKING):
-            time.sleep(_POLL_SECONDS)
-            continue
-        piece = draw(member := communicator.recv(tag=_ASKING))
-        communicator.send(piece, member // len(group.devices), _ANSWERING)
-        working -= not piece
+    with ThreadPoolExecutor(len(devices)) as threads:
+        driven = threads.map(drive, range(len(devices)), begun)
+        if meanwhile:
+            meanwhile()
+        list(driven)  # raises a thread's error
+    return dealer.held

@@ -43,7 +43,7 @@ def test_each_device_works_through_what_it_is_said_to_have_taken(cpu):
         yield
         group.devices[place].queue_write(marks[place], np.ones(len(piece)), piece.start)
 
-    taken = deal(group, 500, work, lambda: exchanges.append("finished"))
+    taken = deal(group.devices, 500, work, lambda: exchanges.append("finished"))
     assert [item for run in taken for item in run] == list(range(500))
     for device, own, run in zip(group.devices, marks, taken, strict=True):
         assert np.flatnonzero(device.download(own)).tolist() == list(run)
@@ -57,4 +57,4 @@ def test_an_error_in_a_later_piece_reaches_the_caller(cpu):
         yield
 
     with pytest.raises(ValueError, match="no good"):
-        deal(open_device_group(cpu, 2), 100, work, None)
+        deal(open_device_group(cpu, 2).devices, 100, work, None)

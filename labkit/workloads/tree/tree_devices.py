@@ -79,8 +79,9 @@ class TreeDevices:
     ) -> list[Share]:
         """Have the devices `work` through the groups, and return the share that each took.
 
-        Those that divide a tree are dealt pieces as they go. A GPU needs one large launch, so its
-        share is fixed beforehand, by how long the phase took each device the last time.
+        Those that divide a tree in one process are dealt pieces as they go. A GPU needs one large
+        launch, and a rank would lose more by asking for pieces than it gained. So their shares are
+        fixed beforehand, by how long the phase took each device the last time.
         """
         group = self.device_group
         if group.size == 1:
@@ -93,10 +94,10 @@ class TreeDevices:
         def share_of(own: range) -> Share:
             return Share(own, range(edges[own.start], edges[own.stop]))
 
-        if self._divides(groups.particles):
+        if group.ranks.size == 1 and self._divides(groups.particles):
             with self.working(phase):
                 taken = deal(
-                    group, groups.count, lambda at, own: work(at, share_of(own)), meanwhile
+                    group.devices, groups.count, lambda at, own: work(at, share_of(own)), meanwhile
                 )
             return list(map(share_of, taken))
         balance, before_ms = self._balances[phase], np.array(group.clock.busy_ms)
