@@ -10,7 +10,7 @@ from labkit.experiment.cluster.offers import Offer, offers_here, software
 
 _SILENCE_S = 30  # after this, a scheduler or a worker that has not answered is taken for lost
 _FIRST_WORKER_S = 5
-_STRAGGLERS_S = 10
+_JOINING_S = 2 * _SILENCE_S  # workers that keep joining put a start off no longer than this
 _POLL_S = 0.05
 
 
@@ -41,12 +41,15 @@ class Roster:
         return [offer for answer in answers if isinstance(answer, list) for offer in answer]
 
     def first_offers(self, heed: Callable[[], None]) -> list[Offer]:
-        """Of all the workers that there are. `heed` may raise, to end the wait."""
+        """Of all the workers that there are, so that the quickest does not decide the model.
+
+        `heed` may raise, to end the wait.
+        """
         start = time.monotonic()
         while True:
             settled = self._answers and None not in self._answers.values()
             offers, waited_s = self.offers(), time.monotonic() - start
-            if offers and (settled or waited_s > _STRAGGLERS_S):
+            if offers and (settled or waited_s > _JOINING_S):
                 return offers
             if not self._answers and waited_s > _FIRST_WORKER_S:
                 raise LabError(
