@@ -126,7 +126,7 @@ class Worker:
         path = os.pathsep.join(entry or str(Path.cwd()) for entry in sys.path)
         outside = {k: v for k, v in os.environ.items() if not _of_a_rank(k)}
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it is read after the worker ends)
-        weakref.finalize(self, self._log.close)
+        weakref.finalize(self, self._log.close).atexit = False  # a thread may still be reading it
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(address)
             listener.listen(1)
