@@ -221,18 +221,20 @@ class Strip:
         return [(second, (step + second) % 2) for step in starts for second in (0, 1)]
 
     def _take(self, each: _Pass, *bands: range) -> None:
+        finishes, _ = each
         for rows in bands:
             self._launch(each, rows)()
         self.state, self._spare = self._spare, self.state
-        self.done += each[0]
-        if each[0] and self.wrap:
+        self.done += finishes
+        if finishes and self.wrap:
             self._close_globe()
 
     def _launch(self, each: _Pass, rows: range) -> Launch:
+        finishes, northward = each
         key = (each, rows, self.state)
         # A launch that records is told the step, so it cannot be used again.
-        if not (launch := self._launches.get(key)) or (each[0] and self._records):
-            launch = self._launches[key] = self._bind(*each, rows)
+        if not (launch := self._launches.get(key)) or (finishes and self._records):
+            launch = self._launches[key] = self._bind(finishes, northward, rows)
         return launch
 
     def _bind(self, finishes: int, northward: int, rows: range) -> Launch:
