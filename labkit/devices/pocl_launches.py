@@ -5,7 +5,6 @@ offset. When a launch ends, PoCL 5 releases the latest copy, whichever ran. If t
 running different copies, that aborts the process (`pocl_release_dlhandle_cache`).
 """
 
-import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -23,18 +22,16 @@ class LoadedKernel:
     def __init__(self) -> None:
         self._width, self._has_offset = 0, False
         self._last_events: dict[object, Any] = {}
-        self._turn = threading.Lock()
 
     def launch(self, queue: Any, items: Dim3, has_offset: bool, enqueue: Callable[[], Any]) -> Any:
         """One that may load a copy follows all earlier launches, and starts before all later."""
-        with self._turn:
-            may_load = max(items) > self._width or has_offset != self._has_offset
-            if may_load:
-                for earlier in self._last_events.values():
-                    earlier.wait()
-                self._width, self._has_offset = max(items), has_offset
-            event = self._last_events[queue] = enqueue()
-            while may_load and event.command_execution_status > cl.command_execution_status.RUNNING:
-                queue.flush()
-                time.sleep(_POLL_SECONDS)
+        may_load = max(items) > self._width or has_offset != self._has_offset
+        if may_load:
+            for earlier in self._last_events.values():
+                earlier.wait()
+            self._width, self._has_offset = max(items), has_offset
+        event = self._last_events[queue] = enqueue()
+        while may_load and event.command_execution_status > cl.command_execution_status.RUNNING:
+            queue.flush()
+            time.sleep(_POLL_SECONDS)
         return event

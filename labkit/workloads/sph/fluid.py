@@ -96,15 +96,14 @@ class Fluid:
         constants = map(np.float64, self.physics.state_constants)
         self._each_particle("find_pressures", share, *inputs, *constants, *outputs)
 
-    def find_forces(self, share: Share) -> Stages:
-        """After `reach_nodes`."""
+    def find_forces(self, share: Share) -> None:
         physics = self.physics
         self._reach_groups(share, ignored=0)
+        self._reach_nodes()
         # Conduction evens out heat where it sets the pressure. Elsewhere it would do nothing.
         conduction = physics.viscosity if physics.eos == "ideal" else 0
         strengths = np.float32(physics.viscosity), np.float32(conduction)
         self._sum("forces", share, *strengths, self.gases, self.rates)
-        yield from ()
 
     def finish(self, fields: Array | None, pull: float, dt: float, kept: float) -> None:
         numbers = map(np.float64, (pull, self.physics.softening, dt, kept))
@@ -133,7 +132,7 @@ class Fluid:
         arguments = self.searches, np.int32(groups.stop), np.int32(ignored), self.groups.array
         over(self._program["reach_groups"], groups, *arguments)()
 
-    def reach_nodes(self) -> None:
+    def _reach_nodes(self) -> None:
         tree = self.tree
         count, arrays = np.int32(tree.node_count), (self.searches, tree.nodes, tree.boxes)
         if self.device.info.kind == "gpu":

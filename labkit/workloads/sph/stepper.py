@@ -58,17 +58,15 @@ class Stepper:
         tree_devices, fluids, gravity = self.tree_devices, self.fluids, self.gravity
         tree_devices.together("integration", (fluid.drift(dt) for fluid in fluids))
         tree_devices.together("build", (fluid.tree.build() for fluid in fluids))
-        groups = fluids[0].groups
-        shares = tree_devices.share_out(
-            "density", groups, lambda at, own: fluids[at].find_densities(own)
-        )
+        with tree_devices.shared_out("density", fluids[0].groups) as shares:
+            tree_devices.together("density", map(Fluid.find_densities, fluids, shares))
         self._find_pressures(shares)
-        with tree_devices.working("forces"):
-            for fluid in fluids:
-                fluid.reach_nodes()
-        shares = tree_devices.share_out(
-            "forces", groups, lambda at, own: fluids[at].find_forces(own)
-        )
+        with (
+            tree_devices.shared_out("forces", fluids[0].groups) as shares,
+            tree_devices.working("forces"),
+        ):
+            for fluid, share in zip(fluids, shares, strict=True):
+                fluid.find_forces(share)
         rates = [fluid.rates for fluid in fluids]
         if gravity:
             gravity.walk(meanwhile=tree_devices.begin_exchange(shares, rates))

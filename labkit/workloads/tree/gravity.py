@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from labkit.devices.callers_arrays import fetched
 from labkit.errors import LabError
 from labkit.parallel.clock import Exchange
 from labkit.workloads.particles.gravity import check_constants
-from labkit.workloads.tree.layout import WARP, Stages, blocks_for, dealt, over
+from labkit.workloads.tree.layout import WARP, blocks_for, dealt, over
 from labkit.workloads.tree.octree import Octree
 from labkit.workloads.tree.tree_devices import Share, TreeDevices
 
@@ -131,9 +130,15 @@ class Gravity:
                     *map(self._name, pair)
                 )
             )
-        work = partial(self._walk_share, potential)
-        self._shares = self.tree_devices.share_out("gravity", self.groups[0], work, meanwhile)
-        self.tree_devices.exchange(self._shares, self.fields)
+        devices = self.tree_devices
+        with (
+            devices.shared_out("gravity", self.groups[0]) as shares,
+            devices.working("gravity", meanwhile),
+        ):
+            for member, share in enumerate(shares):
+                self._launch(member, share.groups, potential)
+        devices.exchange(shares, self.fields)
+        self._shares = shares
 
     @property
     def acceleration_unit(self) -> np.float64:
@@ -178,21 +183,20 @@ class Gravity:
             totals += sizes[own] @ device_group.devices[member].download(self._tallies[member])[own]
         return Interactions(*np.sum(device_group.ranks.allgather(totals), axis=0).tolist())
 
-    def _walk_share(self, potential: bool, member: int, share: Share) -> Stages:
+    def _launch(self, member: int, share: range, potential: bool) -> None:
         tree, groups, block = self.trees[member], self.groups[member].array, self.tuning.block
         device, (file, shape) = tree.device, walk_for(tree.device, self.tuning.group)
         if self._tallies[member].shape[0] < groups.size:
             self._tallies[member] = device.empty((groups.size, 2), np.int32)
         terms = {"QUADRUPOLE": self.law.quadrupole, "POTENTIAL": potential, "BLOCK": block}
         device.build(file, shape | terms)["walk"](
-            blocks_for(device, len(share.groups) * shape["WIDTH"], block),
+            blocks_for(device, len(share) * shape["WIDTH"], block),
             block,
             *(tree.nodes, tree.spreads, tree.points, groups),
-            *(np.int32(share.groups.start), np.int32(share.groups.stop)),
+            *(np.int32(share.start), np.int32(share.stop)),
             np.float32((self.law.softening * tree.frame["per_length"]) ** 2),
             *(self.fields[member], self._tallies[member]),
         )
-        yield from ()
 
     def _unsort(self, kernel: str, member: int, unit: np.float64, into: Array) -> None:
         tree = self.trees[member]
