@@ -16,6 +16,7 @@ import pytest
 
 import labkit
 from labkit.devices import host, open_device
+from labkit.diagnosis.rules import RULES
 from labkit.experiment import LiveRunner, Workbench
 from labkit.experiment.examining import Examination
 from labkit.meters import gathering, instruments
@@ -102,8 +103,9 @@ def test_a_fault_is_found_in_each_language_and_kept_in_a_file(name, cause, tmp_p
     live = labkit.diagnose(pair(name), {"SLOW": 1}, False, out=path)
     stored = labkit.diagnose(path, {"SLOW": 1})
     assert live.findings == stored.findings
-    # Other tests may share the GPU and stretch the time, so the cost is not asserted.
-    found = next(each for each in stored._verdict.suspects if each.cause == cause)
+    # Other tests may share the GPU, and stretch the time until the fault seems to cost nothing.
+    noticed = filter(None, (rule(stored._verdict.costs) for rule in RULES))
+    found = next(each for each in noticed if each.cause == cause)
     assert "fault" in stored._verdict.evidence.text_at(found.file, found.line)
 
 
