@@ -9,7 +9,7 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import ArrayLike
 
-from labkit.devices.callers_arrays import is_on_gpu, like
+from labkit.devices.callers_arrays import is_on_gpu
 from labkit.workloads.lu import matrices
 from labkit.workloads.lu.cpu.run import check_size, factor_on_cpu, factor_small
 from labkit.workloads.lu.cpu.small import LARGEST_SMALL
@@ -110,8 +110,7 @@ def lu_factor(
     if is_on_gpu(a):
         from labkit.workloads.lu.gpu import callers
 
-        there = callers.factor(a, overwrite_a, check_finite, options)
-        lu, pivots, info = like(a, there.lu), like(a, there.pivots_on_gpu), there.info
+        lu, pivots, info = callers.factor(a, overwrite_a, check_finite, options)
     else:
         if _is_small(a := _square(a), options):
             factors = factor_small(_working_matrix(a, overwrite_a, check_finite))

@@ -248,3 +248,26 @@ def test_the_benchmark_agrees_with_cusolver(monkeypatch):
     outcome = bench.BENCHMARKS["lu-gpu"](None)
     assert outcome.wrong is None
     assert [row["n"] for row in outcome.details["sizes"]] == [2000]
+
+
+@gpu
+@pytest.mark.parametrize("options", [{}, {"tile": 64}, {"tile": 2000, "panel": "cpu"}], ids=str)
+@pytest.mark.parametrize("n", [1, 33, 1100])
+def test_a_singular_matrix_on_the_gpu_is_factored_with_a_warning(n, options):
+    import cupy
+
+    a = random(n)
+    a[:, n // 2] = 0
+    with pytest.warns(scipy.linalg.LinAlgWarning, match=f"number {n // 2 + 1} "):
+        found = lu.lu_factor(cupy.asarray(a), **options)
+    expected, pivots, _ = scipy.linalg.lapack.dgetrf(a)
+    np.testing.assert_array_equal(found[1].get(), pivots)
+    np.testing.assert_allclose(found[0].get(), expected, atol=1e-9)
+
+
+@gpu
+def test_a_zero_pivot_on_the_gpu_stops_a_variant_that_does_not_swap_rows():
+    import cupy
+
+    with pytest.raises(LabError, match="zero pivot in column 1 "):
+        lu.lu_factor(cupy.asarray([[0.0, 1], [1, 0]]), variant="nopiv")

@@ -9,19 +9,22 @@ import numpy as np
 
 from labkit.devices.callers_arrays import CallersGpu, callers_gpu, like
 from labkit.workloads.lu import matrices
-from labkit.workloads.lu.gpu.run import GpuFactors, factor_on_gpu
+from labkit.workloads.lu.gpu.run import factor_on_gpu, factor_untraced
 from labkit.workloads.lu.mixed import Attempt, try_mixed
 from labkit.workloads.lu.settings import Settings, choose, solving_type
 
 Options = Mapping[str, Any]
 
 
-def factor(a: Any, overwrite_a: bool, check_finite: bool, options: Options) -> GpuFactors:
+def factor(a: Any, overwrite_a: bool, check_finite: bool, options: Options) -> tuple[Any, Any, int]:
+    """The factors and the pivots, in arrays of the caller's kind, and LAPACK's `info`."""
     with callers_gpu(a, options.get("device")) as gpu:
         matrix = _matrix(gpu, a, check_finite)
         dtype = matrices.working_type(matrix)
         settings = _settings(gpu, len(matrix), dtype, options)
-        return factor_on_gpu(matrix.astype(dtype, order="F", copy=not overwrite_a), settings)
+        matrix = matrix.astype(dtype, order="F", copy=not overwrite_a)
+        pivots, info = factor_untraced(matrix, settings)
+    return like(a, matrix), like(a, pivots), info
 
 
 def solve(

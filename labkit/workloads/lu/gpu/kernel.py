@@ -75,7 +75,7 @@ class GpuWorkspace:
         self._signs = [sign.ctypes.data for sign in _SIGNS[dtype.name]]
         self._gemm = cublas.dgemm if dtype == np.float64 else cublas.sgemm
 
-        self.pivots = device.zeros(self.n, np.int32).handle
+        self.pivots = device.empty(self.n, np.int32).handle
         self._boxes = self._stalled = self.pivots  # a cluster uses neither
         if self.n > self._cluster_rows:
             letters = multiprocessors, 2, GPU_INNER, _LETTER_BYTES
@@ -88,8 +88,7 @@ class GpuWorkspace:
         top, bottom = k * tile, min((k + 1) * tile, self.n)
         left, right = first * tile, min((last + 1) * tile, self.n)
         if kind == "transpose":
-            squares = ceil_div(self.n, _SIDE)
-            launch(self._rows["transpose"], (squares, squares), _MOVERS, self.matrix, self.n)
+            self.transpose()
         elif kind == "panel":
             self.factor_panel(top, bottom)
         elif kind == "update":
@@ -98,6 +97,10 @@ class GpuWorkspace:
             self._subtract(top, bottom, self.n, left, right)
         else:
             self._swap(top, bottom, 0, bottom)
+
+    def transpose(self) -> None:
+        squares = ceil_div(self.n, _SIDE)
+        launch(self._rows["transpose"], (squares, squares), _MOVERS, self.matrix, self.n)
 
     def check_finished(self) -> None:
         if self.n > self._cluster_rows and self._stalled.get()[0]:

@@ -113,11 +113,31 @@ def factor_on_gpu(
     graph = gpu_graph(n, settings.tile, settings.pivoting, batch)
     build_seconds = time.perf_counter() - began
     trace = run_on_streams(graph, workspace.queue)
-    workspace.check_finished()
-
-    info = first_zero(workspace.diagonal())
-    if info and not settings.pivoting:
-        raise zero_pivot(info, settings.variant)
+    info = _info(workspace)
     settings = replace(settings, inner=inner, batch=batch)
     found = matrix, workspace.pivots.get(), info, settings, build_seconds, trace
     return GpuFactors(*found, pivots_on_gpu=workspace.pivots)
+
+
+def factor_untraced(matrix: Any, settings: Settings) -> tuple[Any, int]:
+    """The same on the default stream, for a caller who wants only the pivots and `info`.
+
+    A single panel has nothing to run beside it, so it does without the graph and its events.
+    """
+    if len(matrix) > settings.tile or settings.panel == "cpu":
+        found = factor_on_gpu(matrix, settings)
+        return found.pivots_on_gpu, found.info
+    workspace = GpuWorkspace(open_device(settings.gpu), matrix, settings)
+    workspace.transpose()
+    workspace.factor_panel(0, len(matrix))
+    workspace.transpose()
+    return workspace.pivots, _info(workspace)
+
+
+def _info(workspace: GpuWorkspace) -> int:
+    """It waits for the default stream."""
+    workspace.check_finished()
+    info = first_zero(workspace.diagonal())
+    if info and not workspace.settings.pivoting:
+        raise zero_pivot(info, workspace.settings.variant)
+    return info
