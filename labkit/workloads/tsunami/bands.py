@@ -3,8 +3,10 @@
 A band's temporary arrays stay in cache, where those of a whole grid would each need new memory.
 """
 
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -27,13 +29,27 @@ def over_bands(
     """The function's result for each band of rows, in order. A band has about `cells` cells.
 
     `of` is the library of the arrays: NumPy, or CuPy, which takes large bands one after another.
+    The function must not itself work in bands, since all calls share the same threads.
     """
     rows, step = shape[0], ceil_div(cells or (BAND_CELLS if of is np else _GPU_CELLS), shape[1])
     bands = [slice(first, min(first + step, rows)) for first in range(0, rows, step)]
     if len(bands) <= 1 or of is not np:
         return list(map(function, bands))
-    with ThreadPoolExecutor(min(cores(), _MOST_THREADS)) as pool:
-        return list(pool.map(function, bands))
+    # A task for each band would have the threads wait on more locks than the bands are worth.
+    waiting, found = enumerate(bands), {}
+
+    def work(_: int) -> None:
+        for place, band in waiting:
+            found[place] = function(band)
+
+    list(_pool(os.getpid()).map(work, range(min(cores(), _MOST_THREADS))))
+    return [found[place] for place in range(len(bands))]
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """A forked process has none of its parent's threads."""
+    return ThreadPoolExecutor(_MOST_THREADS)
 
 
 def from_bands(

@@ -1,5 +1,8 @@
 """The host's work before the first step, which goes by bands of rows on a large grid."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -18,6 +21,35 @@ from labkit.workloads.tsunami.sources.spline import add_spline
 @pytest.fixture
 def thin_bands(monkeypatch):
     monkeypatch.setattr(bands, "BAND_CELLS", 100)
+
+
+@given(st.integers(0, 500), st.integers(1, 40))
+def test_each_row_is_in_one_band_and_the_results_keep_their_order(rows, cells):
+    found = bands.over_bands(lambda band: range(rows)[band], (rows, 3), cells)
+    assert [row for band in found for row in band] == list(range(rows))
+
+
+def test_an_error_in_one_band_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        bands.over_bands(lambda band: 1 / (band.start - 17), (40, 1), 1)
+
+
+AFTER_A_FORK = """
+import multiprocessing
+from labkit.workloads.tsunami.bands import over_bands
+
+def starts():
+    return over_bands(lambda band: band.start, (50, 1), 1)
+
+for _ in range(20):  # until every thread has started
+    starts()
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    assert pool.apply_async(starts).get(60) == list(range(50))
+"""
+
+
+def test_a_forked_process_can_work_in_bands():
+    subprocess.run([sys.executable, "-c", AFTER_A_FORK], check=True)
 
 
 def conditioned_by_definition(depth, min_depth_m, periodic):
