@@ -21,6 +21,7 @@ from labkit.meters.jitter import FIRST_CAPABILITY, add_jitter
 from labkit.meters.meter import Settings
 from labkit.parallel import world
 from labkit.parallel.placement import device_of_rank
+from labkit.parallel.ranks import failure_watch
 from labkit.rounding import ceil_div
 
 _LEAST_REPEATS, _MOST_REPEATS = 2, 100
@@ -28,15 +29,14 @@ _SMALL_GRID = 2**16  # PoCL compiles one way for fewer work-items along every ax
 
 
 class Service:
-    def __init__(self, ranks: int) -> None:
-        self._ranks = ranks
+    def __init__(self) -> None:
         self._baselines: dict[object, Trial] = {}
         self._baseline_bench: Workbench | None = None
 
     def open(self, experiment: Experiment, device: DeviceInfo | str, bare: bool = False) -> None:
         opened = open_device(device if isinstance(device, str) else device_of_rank(device, world()))
         self._experiment, self._info = experiment, opened.info
-        self._workbench = Workbench(opened, bare)
+        self._workbench, self._all_failed = Workbench(opened, bare), failure_watch(world())
 
     def survey(self, settings: Settings) -> tuple[Ceilings | None, dict[str, str]]:
         """The device's ceilings, and why any metric will be missing."""
@@ -54,16 +54,17 @@ class Service:
             trial = measure(self._experiment, bench, config, settings, request)
             if "time" in trial.metrics:
                 trial = self._with_own_metrics(self._with_baseline(trial, settings))
-        except CompileError as error:
-            trial = Trial(config, "compile_error", message=str(error))
-        except KernelFault as error:
-            trial = Trial(config, "wrong", message=str(error))
         except LabError as error:
-            if self._ranks > 1:
-                raise  # the other ranks may be waiting for this one
-            # A driver can report an earlier illegal access as a refused launch. This raises then.
-            bench.device.synchronize()
-            trial = Trial(config, "invalid", message=str(error))
+            if not self._all_failed():
+                raise  # the others are waiting for this one, and only ending the job frees them
+            if isinstance(error, CompileError):
+                trial = Trial(config, "compile_error", message=str(error))
+            elif isinstance(error, KernelFault):
+                trial = Trial(config, "wrong", message=str(error))
+            else:
+                # A driver can report an earlier illegal access as a refused launch. This raises.
+                bench.device.synchronize()
+                trial = Trial(config, "invalid", message=str(error))
         return trial, not bench.tainted
 
     def evidence(

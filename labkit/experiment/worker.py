@@ -39,7 +39,7 @@ def serve(address: str, parent: int, ranks: int) -> None:
         if world.rank == 0:
             threading.Thread(target=_die_with, args=(psutil.Process(parent),), daemon=True).start()
     connection = Client(address) if world is None or world.rank == 0 else None
-    service = Service(ranks)
+    service = Service()
     while True:
         try:
             request = connection.recv_bytes() if connection else b""

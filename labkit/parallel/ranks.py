@@ -147,6 +147,14 @@ class Ranks:
         failures.Free()
 
 
+def failure_watch(ranks: Ranks) -> Callable[[], bool]:
+    """All ranks must call this. One that fails later can ask the result whether all have."""
+    if not ranks.communicator:
+        return lambda: True
+    failures = ranks.communicator.Dup()
+    return lambda: _completes(failures.Ibarrier())
+
+
 def _completes(request: Any) -> bool:
     deadline = time.monotonic() + _GRACE_SECONDS
     while not request.Test():

@@ -44,7 +44,7 @@ def doubling(device):
 
 def trials_of(experiment, device, selection=None, trace=False):
     """In order, and in this process, which is quicker for kernels that cannot crash it."""
-    service = Service(1)
+    service = Service()
     service.open(experiment, device.info)
     configs = experiment.space(device.info).configurations(selection).to_dict("records")
     # Tests that run side by side on a GPU spoil each other's times, which none of them looks at.

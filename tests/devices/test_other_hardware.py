@@ -245,7 +245,7 @@ def test_a_workers_rank_opens_its_own_gpu_and_no_other(cpu, monkeypatch, rank):
     monkeypatch.setattr("labkit.parallel.placement.open_device", noted)
     monkeypatch.setattr("labkit.parallel.placement.list_devices", lambda: gpus)
     monkeypatch.setattr("labkit.parallel.device_group.Clock", lambda _: None)
-    (service := Service(3)).open(find_experiment("nbody-run"), gpus[1])
+    (service := Service()).open(find_experiment("nbody-run"), gpus[1])
     open_device_group(service._workbench.device, ranks=ranks)
     assert opened == {["cuda:1", "cuda:0", "cuda:2"][rank]}
 
