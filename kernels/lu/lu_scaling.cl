@@ -1,14 +1,16 @@
 // Measuring and rounding an n × n matrix in double precision, which is stored column by column.
-// Each reads it once. A work-item takes HEIGHT rows, ITEMS apart, in a band of BAND columns.
+// Each reads it once.
 //
-// Constants: ITEMS, the work-items in a group; HEIGHT; BAND, a multiple of AT_ONCE.
+// Constants: ITEMS, the work-items in a group; HEIGHT; BAND, a multiple of AT_ONCE; SIDE, which
+// divides ITEMS.
 
 #define AT_ONCE 16 // columns whose sums a group finishes together
 #define EACH_ROW _Pragma("unroll") for (int k = 0; k < HEIGHT; k++)
 #define ROW (((int)get_group_id(0) * HEIGHT + k) * ITEMS + (int)get_local_id(0))
 
 // Sums the magnitudes along each row, weighted by `columns`, and along each column, by `rows`.
-// `row_sums` has n sums for each band, and `column_sums` n for each group of rows.
+// A work-item takes HEIGHT rows, ITEMS apart, in a band of BAND columns. `row_sums` has n sums for
+// each band, and `column_sums` n for each group of rows.
 __kernel void GROUP_SIZE(ITEMS, 1, 1)
     sum_magnitudes(__global const double *restrict matrix, int n, __global const double *rows,
                    __global const double *columns, __global double *restrict row_sums,
@@ -37,14 +39,23 @@ __kernel void GROUP_SIZE(ITEMS, 1, 1)
     EACH_ROW if (ROW < n) row_sums[(size_t)get_group_id(1) * n + ROW] = sums[k];
 }
 
+// Writes the matrix row by row, as it is factored. A group takes a square of SIDE.
 __kernel void GROUP_SIZE(ITEMS, 1, 1)
     round_scaled(__global const double *restrict matrix, int n, __global const double *rows,
                  __global const double *columns, __global float *restrict rounded) {
-    const int left = get_group_id(1) * BAND;
-    double weights[HEIGHT], entries[HEIGHT];
-    EACH_ROW weights[k] = ROW < n ? rows[ROW] : 0;
-    for (int j = left; j < min(left + BAND, n); j++) {
-        EACH_ROW entries[k] = ROW < n ? matrix[(size_t)j * n + ROW] * weights[k] : 0;
-        EACH_ROW if (ROW < n) rounded[(size_t)j * n + ROW] = entries[k] * columns[j];
+    __local float square[SIDE][SIDE + 1];
+    const int top = get_group_id(0) * SIDE, left = get_group_id(1) * SIDE;
+    const int along = get_local_id(0) % SIDE, first = get_local_id(0) / SIDE;
+    // Past an edge, the last row or column is read again, so that no load waits for a branch.
+    const int row = min(top + along, n - 1);
+    const double weight = rows[row];
+#pragma unroll 16
+    for (int pass = 0; pass < SIDE * SIDE / ITEMS; pass++) {
+        const int j = first + pass * (ITEMS / SIDE), column = min(left + j, n - 1);
+        square[along][j] = matrix[(size_t)column * n + row] * weight * columns[column];
     }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int i = first; i < min(SIDE, n - top); i += ITEMS / SIDE)
+        if (left + along < n)
+            rounded[(size_t)(top + i) * n + left + along] = square[i][along];
 }

@@ -129,13 +129,12 @@ class Ranks:
         if self.size == 1:
             yield
             return
-        # Its own communicator, since the other ranks may be inside any call on the main one.
-        failures = self.communicator.Dup()
+        all_failed = failure_watch(self)
         try:
             yield
         except Exception as error:
             status = 2 if isinstance(error, LabError) else 1
-            if not _completes(failures.Ibarrier()):
+            if not all_failed():
                 message = f"{error}\n" if status == 2 else traceback.format_exc()
                 print(f"rank {self.rank} of {self.size} failed: {message}", end="", file=sys.stderr)
                 sys.stderr.flush()
@@ -144,14 +143,18 @@ class Ranks:
             if self.rank == 0:
                 raise
             raise SystemExit(0) from error
-        failures.Free()
+
+    @cached_property
+    def _failures(self) -> Any:
+        """A communicator of its own, since the other ranks may be in any call on the main one."""
+        return self.communicator.Dup()
 
 
 def failure_watch(ranks: Ranks) -> Callable[[], bool]:
     """All ranks must call this. One that fails later can ask the result whether all have."""
     if not ranks.communicator:
         return lambda: True
-    failures = ranks.communicator.Dup()
+    failures = ranks._failures
     return lambda: _completes(failures.Ibarrier())
 
 

@@ -354,8 +354,8 @@ class MixedGpuExperiment(_Mixed):
     _USUAL_SIDE = 16_384
 
     def sources(self) -> Mapping[str, str]:
-        own = kernel_sources("lu_halves.cl", "lu_scaling.cl")
-        own |= _python("gpu/tensor_cores", "gpu/scaled_matrix")
+        own = kernel_sources("lu_halves.cl", "lu_scaling.cl", "lu_substitution.cl")
+        own |= _python("gpu/tensor_cores", "gpu/scaled_matrix", "gpu/substitution")
         return {**own, **super().sources(), **GpuExperiment().sources()}
 
 

@@ -89,7 +89,7 @@ def _factor_in_single(matrix: ScaledMatrix, dtype: np.dtype, settings: Settings)
     from labkit.workloads.lu.gpu import run as gpu
     from labkit.workloads.lu.gpu.tensor_cores import TensorCoreWorkspace
 
-    matrix.round_into(lu := gpu.empty_matrix(n, single, settings))
+    matrix.round_into(lu := gpu.empty_matrix(n, single, settings).T)
     return gpu.factor_on_gpu(lu, settings, TensorCoreWorkspace)
 
 

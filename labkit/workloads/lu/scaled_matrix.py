@@ -75,7 +75,7 @@ class ScaledMatrix:
         return product
 
     def round_into(self, out: Any) -> None:
-        """Write it into a column-major array of a lower precision, in the same memory as A."""
+        """Write it into an array of a lower precision, in the order in which that is factored."""
         rows, columns, rows_only = self.rows, self.columns, (self.columns == 1).all()
 
         def write(band: slice) -> None:

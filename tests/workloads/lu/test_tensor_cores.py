@@ -94,8 +94,9 @@ def test_the_split_builds_as_cuda_and_stays_in_registers(toolkit, capability):
 @gpu
 @pytest.mark.parametrize(("n", "tile"), [(1, None), (33, 8), (701, 101), (1543, None), (2048, 512)])
 @pytest.mark.parametrize("panel", ["gpu", "cpu"])
-def test_a_refined_solution_is_scipys(n, tile, panel):
-    a, b = hpl_matrix(n), np.random.default_rng(n).normal(size=(n, 3))
+@pytest.mark.parametrize("columns", [1, 3])
+def test_a_refined_solution_is_scipys(n, tile, panel, columns):
+    a, b = hpl_matrix(n), np.random.default_rng(n).normal(size=(n, columns))
     found = lu.solve_mixed(a, b, tile=tile, device="gpu", panel=panel)
     expected = scipy.linalg.solve(a, b)
     assert found.fallback is None

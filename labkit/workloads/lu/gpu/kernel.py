@@ -50,7 +50,7 @@ def blas_handle(device: Device, stream: int) -> int:
 class GpuWorkspace:
     """A matrix, and the memory in which it is factored. Ranges are half open.
 
-    Between its two transpositions, the column-major array holds the matrix row by row.
+    It is factored row by row, so a column-major array is transposed before and after.
     """
 
     def __init__(self, device: Device, matrix: Any, settings: Settings) -> None:
@@ -99,6 +99,8 @@ class GpuWorkspace:
             self._swap(top, bottom, 0, bottom)
 
     def transpose(self) -> None:
+        if self.matrix.flags.c_contiguous:
+            return
         squares = ceil_div(self.n, _SIDE)
         launch(self._rows["transpose"], (squares, squares), _MOVERS, self.matrix, self.n)
 

@@ -10,7 +10,7 @@ from labkit.tasks import Program
 from labkit.tasks.graph import Graph
 
 GPU_KINDS = (
-    "transpose",  # the matrix is factored row by row, and given back column by column
+    "transpose",  # the matrix is factored row by row, and given back in the order that it had
     "panel",  # k
     "update",  # k, j: swap rows, solve for U, and subtract its product with L
     "swap_left",  # k: swap rows in all the finished columns

@@ -12,7 +12,7 @@ from cupy.cuda import cublas
 from scipy.linalg.lapack import dlaswp
 from scipy.sparse.linalg import LinearOperator, onenormest
 
-from labkit.devices import Device, open_device
+from labkit.devices import Array, Device, open_device
 from labkit.errors import LaunchError
 from labkit.rounding import ceil_div
 from labkit.tasks.streams import run_on_streams
@@ -20,6 +20,7 @@ from labkit.workloads.lu.cpu import run as cpu
 from labkit.workloads.lu.factors import Factors, first_zero, zero_pivot
 from labkit.workloads.lu.gpu.kernel import GpuWorkspace, blas_handle
 from labkit.workloads.lu.gpu.program import gpu_graph
+from labkit.workloads.lu.gpu.substitution import Substitution
 from labkit.workloads.lu.settings import Settings
 
 _MOST_TILES = 2048  # along a side
@@ -27,7 +28,10 @@ _MOST_TILES = 2048  # along a side
 
 @dataclass(frozen=True)
 class GpuFactors(Factors):
-    """`lu` is a CuPy array. `solve` takes NumPy or CuPy arrays of its type, and gives the same."""
+    """`lu` is a CuPy array. `solve` takes NumPy or CuPy arrays of its type, and gives the same.
+
+    Only refinement has row-major factors. They are in single precision, and it gives them NumPy's.
+    """
 
     pivots_on_gpu: Any = None
 
@@ -48,8 +52,15 @@ class GpuFactors(Factors):
         rows = np.arange(len(self.pivots), dtype=float)[:, None]
         return np.asarray(dlaswp(rows, self.pivots)[:, 0], np.intp)
 
+    @cached_property
+    def _substitution(self) -> Substitution:
+        lu = Array(self.lu, self.lu.shape, self.lu.dtype)
+        return Substitution(open_device(self.settings.gpu), lu)
+
     def _substitute(self, b: Any) -> Any:
         self.lu.device.use()
+        if b.size == len(b) and not self.lu.flags.f_contiguous:
+            return self._substitution.solve(b.ravel()[self._order]).reshape(b.shape)
         x = self._triangles(cupy.asarray(b[self._order], self.lu.dtype, order="F"))
         return x.get() if isinstance(b, np.ndarray) else x
 
@@ -58,11 +69,11 @@ class GpuFactors(Factors):
         n, lu, one = len(x), self.lu, np.ones(1, self.lu.dtype)
         trsm = cublas.dtrsm if lu.dtype == np.float64 else cublas.strsm
         handle = blas_handle(open_device(self.settings.gpu), cupy.cuda.get_current_stream().ptr)
-        parts = (
-            (cublas.CUBLAS_FILL_MODE_LOWER, cublas.CUBLAS_DIAG_UNIT),
-            (cublas.CUBLAS_FILL_MODE_UPPER, cublas.CUBLAS_DIAG_NON_UNIT),
-        )
-        operation = cublas.CUBLAS_OP_T if turned else cublas.CUBLAS_OP_N
+        lower, upper = cublas.CUBLAS_FILL_MODE_LOWER, cublas.CUBLAS_FILL_MODE_UPPER
+        if by_rows := lu.flags.c_contiguous:  # cuBLAS sees the transpose
+            lower, upper = upper, lower
+        parts = (lower, cublas.CUBLAS_DIAG_UNIT), (upper, cublas.CUBLAS_DIAG_NON_UNIT)
+        operation = cublas.CUBLAS_OP_T if turned != by_rows else cublas.CUBLAS_OP_N
         for part, diagonal in reversed(parts) if turned else parts:
             form = (cublas.CUBLAS_SIDE_LEFT, part, operation, diagonal)
             trsm(handle, *form, n, x.size // n, one.ctypes.data, lu.data.ptr, n, x.data.ptr, n)
@@ -77,7 +88,8 @@ class _CpuPanelWorkspace(GpuWorkspace):
         self._pinned = cupyx.empty_pinned(self.n * settings.tile, matrix.dtype)
 
     def factor_panel(self, left: int, right: int) -> None:
-        resident = self.matrix.T[left:, left:right]
+        by_rows = self.matrix if self.matrix.flags.c_contiguous else self.matrix.T
+        resident = by_rows[left:, left:right]
         panel = self._pinned[: resident.size].reshape(resident.shape, order="F")
         staged = cupy.asfortranarray(resident)
         pivots = cpu.factor_panel(
@@ -96,7 +108,7 @@ def empty_matrix(n: int, dtype: np.dtype, settings: Settings) -> Any:
 def factor_on_gpu(
     matrix: Any, settings: Settings, kind: type[GpuWorkspace] = GpuWorkspace
 ) -> GpuFactors:
-    """Factor a column-major CuPy array in place. A batch is columns of tiles: by default, all.
+    """Factor a contiguous CuPy array in place. A batch is columns of tiles: by default, all.
 
     The workspace is of that `kind`, unless the panels are on the CPU.
     """
