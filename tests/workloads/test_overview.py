@@ -15,6 +15,10 @@ def test_the_recordings_agree_with_the_benchmarks_that_were_run_apart(points):
     ours = {name: row["ours"] for name, row in recorded_rows().items()}
     assert points["sincos"] == pytest.approx((3 / 12, 3 * ours["sincos"]), rel=0.03)
     assert points["N-body"][1] == pytest.approx(60 * ours["hermite"], rel=0.03)
+    # The tsunami's point is OpenCL's, which is the faster, but its benchmark runs through CUDA.
+    rows = {"size": 10_000, "kernel": "fused", "backend": "cuda"}
+    (ms,) = labkit.recorded("tsunami-sizes").select(rows).frame["time"]
+    assert 300 * 10_000**2 / ms / 1e6 == pytest.approx(ours["most"], rel=0.03)
 
 
 @pytest.mark.parametrize(
