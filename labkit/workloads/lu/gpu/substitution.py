@@ -1,6 +1,6 @@
 """Solving with single-precision factors for one vector after another: kernels/lu_substitution.cl.
 
-cuBLAS takes over twice as long, since its steps wait for each other more than for memory.
+Refinement does this in every iteration, and cuBLAS takes over twice as long for a large matrix.
 """
 
 import numpy as np
