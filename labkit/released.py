@@ -31,12 +31,8 @@ FIRST_PRELUDE = "53a39086b5b37387"
 # gives a hash that is in neither column, and so ends the match.
 SAME_KERNELS = {
     # They name their ceiling division.
-    "4a4dd034c6f3d733": "5afbd9e00376f97a",  # lu
-    "ca0acfae1300e488": "09fa5af58b8ec491",  # lu-grid
     "63cfaf938a4f4a17": "2690619ca88873a1",  # the lesson's transpose
     "a8d0c8fe4d8f9476": "1c44abc1e29b1b7c",  # the lesson's stencil
-    # It leaves a GPU's matrix to another file, and is as before on the CPU.
-    "a318eab790a28404": "8b2f5d0bafb57177",  # lu-mixed
     # It tests whether a particle is due after predicting it, and not before.
     "50e7d47c86b85c0b": "876e8ac5ecdd8379",  # nbody-run
 }

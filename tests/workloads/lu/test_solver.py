@@ -42,7 +42,7 @@ def test_pivots_are_scipys_at_ragged_sizes(runtime, variant, n, tile, inner, b):
     [
         (np.float64, 13, 1, 1e-12),
         (np.float64, 901, 401, 1e-10),
-        (np.complex128, 333, 107, 1e-10),
+        (np.complex128, 451, 203, 1e-10),
         (np.float32, 131, 53, 1e-3),
         (np.complex64, 131, 53, 1e-3),
     ],

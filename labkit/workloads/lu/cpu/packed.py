@@ -24,9 +24,9 @@ from labkit.workloads.lu.cpu.microkernel import (
 )
 
 _ALIGNMENT = 64
-# A piece of L of this many strips and this depth stays in the second-level cache.
-_BLOCK_STRIPS = 8
-_BLOCK_DEPTH = 192
+# A piece of L of this many strips and this depth stays in the second-level cache, and a strip of U
+# in the first. Narrow strips can be deeper, which halves the passes over the result.
+_BLOCK_STRIPS, _BLOCK_DEPTH = (8, 192) if STRIP_COLUMNS == 8 else (4, 384)
 _ceil_div = compiled(ceil_div)
 
 
